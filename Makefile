@@ -6,6 +6,7 @@ LINT := $(LINT_DIR)/bin/golangci-lint
 TEST := go test -p 1 -timeout 30m
 # The property tests draw the same cases in every run, unless another seed is given.
 export RAPID_SEED ?= 1
+export PATH := $(PATH):$(CURDIR)/.tools/bin
 REDIS_8 := $(CURDIR)/.tools/redis-8/bin/redis-server
 VALKEY_9 := $(CURDIR)/.tools/valkey-9/bin/valkey-server
 OLD_NATS_VERSION := v2.10.27
@@ -57,8 +58,10 @@ node:
 	@scripts/need node nodejs
 	@scripts/need npm npm
 
+# Debian's package redis-server would start a service on 6379. redis-tools has the same program under another name.
 redis:
-	@scripts/need redis-server redis-server
+	@command -v redis-server >/dev/null || { scripts/need redis-check-rdb redis-tools && mkdir -p .tools/bin && \
+		ln -sf "$$(command -v redis-check-rdb)" .tools/bin/redis-server; } || { echo 'Any install of Redis 7 or later will do.' >&2; exit 1; }
 
 $(REDIS_8):
 	@scripts/conda .tools/redis-8 'redis-server=8'
