@@ -55,6 +55,7 @@ groups:
           description: Look for CPU throttling of the writer, slow Redis commands and slow JetStream storage.
 
       # An instance counts the gap of its own restart before its first scrape, so increase() alone would miss it.
+      # The same goes for the losses below.
       - alert: TtlbridgeGap
         expr: |
           sum by (job) (
@@ -66,21 +67,30 @@ groups:
           description: A timer that was both set and due in that time is lost. The writer's log has the cause.
 
       - alert: TtlbridgeTimersEvicted
-        expr: sum by (job) (increase(ttlbridge_evicted_unread_total[15m])) > 0
+        expr: |
+          sum by (job) (
+            (ttlbridge_evicted_unread_total and time() - process_start_time_seconds < 900) or increase(ttlbridge_evicted_unread_total[15m])
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: Redis evicted timers of {{ $labels.job }} before they were recorded. They will not fire.
           description: Add memory, or set maxmemory-policy to noeviction.
 
       - alert: TtlbridgeTimersUnrouted
-        expr: sum by (job) (increase(ttlbridge_unrouted_total[15m])) > 0
+        expr: |
+          sum by (job) (
+            (ttlbridge_unrouted_total and time() - process_start_time_seconds < 900) or increase(ttlbridge_unrouted_total[15m])
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} drops timers whose route was removed."
           description: If that was not meant, put the route back in TTLBRIDGE_ROUTES.
 
       - alert: TtlbridgePayloadsMissing
-        expr: sum by (job, reason) (increase(ttlbridge_missed_payloads_total[15m])) > 0
+        expr: |
+          sum by (job, reason) (
+            (ttlbridge_missed_payloads_total and ignoring (reason) time() - process_start_time_seconds < 900) or increase(ttlbridge_missed_payloads_total[15m])
+          ) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} sent messages without their payload: {{ $labels.reason }}."

@@ -172,3 +172,23 @@ tests:
         eval_time: 31m
         exp_samples:
           - {labels: '{alertname="TtlbridgePayloadsMissing", job="shop", reason="too-large"}', value: 1}
+
+  - name: losses counted before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'ttlbridge_lease_held{job="shop", instance="a"}', values: 1x40}
+      - {series: 'process_start_time_seconds{job="shop", instance="a"}', values: 0x40}
+      - {series: 'ttlbridge_evicted_unread_total{job="shop", instance="a"}', values: 1x40}
+      - {series: 'ttlbridge_unrouted_total{job="shop", instance="a"}', values: 3x40}
+      - {series: 'ttlbridge_missed_payloads_total{job="shop", instance="a", reason="missed"}', values: 1x40}
+      - {series: 'ttlbridge_missed_payloads_total{job="shop", instance="a", reason="too-large"}', values: 0x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="TtlbridgeTimersEvicted", job="shop"}', value: 1}
+          - {labels: '{alertname="TtlbridgeTimersUnrouted", job="shop"}', value: 1}
+          - {labels: '{alertname="TtlbridgePayloadsMissing", job="shop", reason="missed"}', value: 1}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
