@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // binding is one entry of a name=subject list.
@@ -65,7 +64,7 @@ func parseBinding(entry, noun string) (binding, error) {
 		return b, errors.New("separate entries with commas or line breaks")
 	case b.name == "":
 		return b, fmt.Errorf("the %s is empty", noun)
-	case strings.ContainsFunc(b.name, func(r rune) bool { return r == unicode.ReplacementChar || !unicode.IsPrint(r) }):
+	case HasUnprintable(b.name):
 		return b, fmt.Errorf("the %s has an invisible character or invalid UTF-8", noun)
 	case strings.ContainsAny(b.subject, `"'“”‘’`), strings.IndexAny(b.name, `"'“‘`) == 0:
 		return b, errors.New("it has a stray or curly quote")

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/kelseyhightower/envconfig"
 )
 
@@ -68,10 +67,9 @@ func misspeltNames(settings []*setting) []error {
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		name, _, _ := strings.Cut(pair, "=")
 		upper := strings.ToUpper(trim(name))
-		distance := func(s *setting) int { return levenshtein.ComputeDistance(upper, s.Name) }
-		nearest := slices.MinFunc(settings, func(a, b *setting) int { return distance(a) - distance(b) })
+		nearest, edits := Nearest(upper, settings, func(s *setting) string { return s.Name })
 		// One edit away covers a slip in the prefix itself, as in TTL_BRIDGE_ROUTES.
-		ours := strings.HasPrefix(upper, "TTLBRIDGE_") || distance(nearest) <= 1
+		ours := strings.HasPrefix(upper, "TTLBRIDGE_") || edits <= 1
 		if ours && name != nearest.Name && !serviceLink.MatchString(pair) {
 			mistakes = append(mistakes, fmt.Errorf("%q is not a setting; the nearest is %s, and `ttlbridge --help` lists all\n  example: %s=%s",
 				name, nearest.Name, nearest.Name, nearest.Example))

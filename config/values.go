@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 )
 
 var (
@@ -52,14 +51,11 @@ func parseStreamName(text string) (string, error) {
 	return text, nil
 }
 
-func hasInvisible(text string) bool {
-	return strings.ContainsFunc(text, func(r rune) bool {
-		return r == ' ' || r == unicode.ReplacementChar || !unicode.IsPrint(r)
-	})
-}
-
 // ParseDuration reads Go's durations and also days of 24 hours, as in 7d or "1d 12h".
 func ParseDuration(text string) (time.Duration, error) {
+	if d, err := time.ParseDuration(text); err == nil { // the patterns are slow, and every stored schedule is checked when it is read
+		return d, nil
+	}
 	if monthPattern.MatchString(text) {
 		return 0, fmt.Errorf("%q could mean minutes or months; write m for minutes or d for days", text)
 	}
