@@ -193,16 +193,15 @@ func (b *bridge) ensureStream(ctx context.Context) {
 
 // isTimer reports whether a key would fire if it expired.
 func (b *bridge) isTimer(key string) bool {
-	if _, routed := b.cfg.Routes.Match(key); !routed || topology.IsOwnKey(b.cfg.Name, key) {
+	if _, routed := b.cfg.Routes.Match(key); !routed {
 		return false
 	}
 	if len(key) > config.MaxKeyLength {
 		b.longKeys.Do(func() {
 			b.log.Error("a key is too long to be a timer", "key", dispatch.EncodeKey(key[:64])+"...", "bytes", len(key), "limit", config.MaxKeyLength)
 		})
-		return false
 	}
-	return true
+	return !topology.NeverFires(b.cfg.Name, key)
 }
 
 // fingerprint returns a short text that differs when the settings do.

@@ -65,7 +65,7 @@ func (e *exam) scan(ctx context.Context, node *topology.Node, routes config.Rout
 			return fmt.Errorf("scan %s: %w", node.Addr, err)
 		}
 		for _, key := range keys {
-			if route, routed := routes.Match(key); routed && !topology.IsOwnKey(e.Config.Name, key) {
+			if route, routed := routes.Match(key); routed && !topology.NeverFires(e.Config.Name, key) {
 				s.matched[route.Prefix] = true
 			} else if rest, isJava := strings.CutPrefix(key, javaString); isJava && len(rest) > 2 {
 				if route, routed := routes.Match(rest[2:]); routed {
