@@ -20,8 +20,6 @@ type Redis struct {
 	*Process
 	// Addr is Host and Port together.
 	Addr, Host, Port string
-	// Dir holds the server's data.
-	Dir string
 	// Client talks to database 0, and goes on working after a restart.
 	Client *redis.Client
 }
@@ -44,12 +42,12 @@ func NewRedis(t testing.TB, args ...string) *Redis {
 // newRedis puts first before all other arguments, which is where a configuration file has to be.
 func newRedis(t testing.TB, kind string, first, args []string) *Redis {
 	t.Helper()
-	r := &Redis{Addr: FreeAddr(t), Dir: t.TempDir()}
+	r := &Redis{Addr: FreeAddr(t)}
 	host, port, err := net.SplitHostPort(r.Addr)
 	require.NoError(t, err)
 	r.Host, r.Port = host, port
 	program := cmp.Or(os.Getenv("TEST_REDIS_SERVER"), "redis-server")
-	argv := slices.Concat([]string{program}, first, []string{"--bind", host, "--port", port, "--dir", r.Dir}, args)
+	argv := slices.Concat([]string{program}, first, []string{"--bind", host, "--port", port, "--dir", t.TempDir()}, args)
 	r.Process = newProcess(t, kind+" at "+r.Addr, nil, argv...)
 	r.Client = r.DB(0)
 	return r

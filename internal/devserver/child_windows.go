@@ -1,8 +1,0 @@
-package devserver
-
-import "syscall"
-
-// childAttributes keeps Ctrl-C from reaching Redis, which the bridge needs while it drains.
-func childAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
-}
