@@ -3,7 +3,6 @@
 package admin
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -39,6 +38,10 @@ type Service struct {
 	Schedules schedule.Store
 	// NATS may be nil or disconnected; what needs it then fails or is left out.
 	NATS *nats.Conn
+	// NoNATS is why NATS is nil, if that is known.
+	NoNATS error
+
+	known subjectCache
 }
 
 // New returns a service on connections that the caller owns.
@@ -93,34 +96,3 @@ func checkLimit(limit int) error {
 }
 
 func instant(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-
-// ListSchedules returns, in order, schedules after the given name whose names contain search, in any letter case.
-// Unless next is empty, there may be more after it.
-func (s *Service) ListSchedules(ctx context.Context, after, search string, limit int) (page []schedule.View, next string, err error) {
-	if err := checkLimit(limit); err != nil {
-		return nil, "", err
-	}
-	var found []string
-	search = strings.ToLower(strings.TrimSpace(search))
-	for started, more := time.Now(), true; more && next == ""; {
-		names, err := s.Ledger.ScheduleNames(ctx, after, MaxPage+1)
-		if err != nil {
-			return nil, "", err
-		}
-		more = len(names) > MaxPage
-		for _, name := range names {
-			if len(found) == limit {
-				next = after
-				break
-			}
-			if after = name; strings.Contains(strings.ToLower(name), search) {
-				found = append(found, name)
-			}
-		}
-		if more && time.Since(started) > searchTime {
-			next = after
-		}
-	}
-	page, err = s.Schedules.Views(ctx, found...)
-	return page, next, err
-}

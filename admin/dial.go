@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
@@ -17,7 +18,9 @@ var ErrUnreachable = errors.New("cannot reach")
 // DialRedis makes one attempt to connect.
 func DialRedis(ctx context.Context, cfg config.Redis) (*topology.Servers, error) {
 	servers, err := topology.Connect(ctx, cfg)
-	if err != nil {
+	if errors.Is(err, topology.ErrUnsupported) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%w Redis at %s (TTLBRIDGE_REDIS_URL): %w", ErrUnreachable, cfg.Display, err)
 	}
 	return servers, nil
@@ -31,14 +34,15 @@ func DialNATS(cfg config.NATS) (*nats.Conn, error) {
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), nats.DisconnectErrHandler(func(*nats.Conn, error) {}),
 	}, cfg.Options...)...)
 	if err != nil {
-		return nil, fmt.Errorf("%w NATS at %s (TTLBRIDGE_NATS_URL): %w", ErrUnreachable, cfg.Display, config.ExplainTLS(err, "NATS"))
+		return nil, fmt.Errorf("%w NATS at %s (TTLBRIDGE_NATS_URL): %w", ErrUnreachable, cfg.Display, dispatch.Explain(err))
 	}
 	return conn, nil
 }
 
-// Explain adds to err the permission that NATS has refused, if any. A refused request only times out.
+// Explain adds to a timeout the permission that NATS has refused, if any. A refused request only times out,
+// and the connection remembers the refusal long after, so other errors have nothing to do with it.
 func (s *Service) Explain(err error) error {
-	if err == nil || s.NATS == nil || errors.Is(err, nats.ErrPermissionViolation) {
+	if s.NATS == nil || !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrTimeout) {
 		return err
 	}
 	if refusal := s.NATS.LastError(); errors.Is(refusal, nats.ErrPermissionViolation) {

@@ -27,10 +27,10 @@ func (s *Service) Replay(ctx context.Context, subject string, since, until time.
 	if err := config.ValidateSubject(subject); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	sources, err := s.sources(ctx, false, subject)
+	src, err := s.sourceOf(ctx, subject)
 	if err != nil {
 		return 0, err
-	} else if len(sources) == 0 {
+	} else if src == nil {
 		return 0, fmt.Errorf("%w: no stream stores %s", ErrInvalid, subject)
 	}
 	publisher, err := dispatch.NewPublisher(s.NATS)
@@ -53,7 +53,7 @@ func (s *Service) Replay(ctx context.Context, subject string, since, until time.
 		group, size = group[:0], 0
 		progress(done)
 	}
-	err = sources[0].read(ctx, startingAt(since), false, func(raw *jetstream.RawStreamMsg) bool {
+	err = src.read(ctx, startingAt(since), false, func(raw *jetstream.RawStreamMsg) bool {
 		if !until.IsZero() && raw.Time.After(until) {
 			return false
 		}
@@ -69,12 +69,6 @@ func (s *Service) Replay(ctx context.Context, subject string, since, until time.
 		flush()
 	}
 	return done, cmp.Or(failure, err)
-}
-
-// isOriginal reports whether a message is a firing, and not the replay of one.
-func isOriginal(raw *jetstream.RawStreamMsg) bool {
-	cause := raw.Header.Get(dispatch.HeaderCause)
-	return cause != "" && cause != ledger.CauseReplay.String()
 }
 
 // replayOf returns nil for what is not to be replayed. A replayed run has no timeout and nobody to report to.

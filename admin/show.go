@@ -8,6 +8,7 @@ import (
 
 	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/ledger"
+	"github.com/ttlbridge/ttlbridge/topology"
 )
 
 // The states of a key.
@@ -50,7 +51,7 @@ func (s *Service) ShowTimer(ctx context.Context, key string) (Story, error) {
 	switch {
 	case !routed:
 		return story.is(StateNoRoute, "No route's prefix starts this key, so it will not fire. Prefixes are case-sensitive; see TTLBRIDGE_ROUTES."), nil
-	case s.isReserved(key):
+	case topology.NeverFires(s.Config.Name, key):
 		return story.is(StateNoRoute, "A bridge's own keys, and keys over 16 KiB, never fire."), nil
 	}
 	story.Route, story.Subject = &route.Prefix, route.Subject

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -116,4 +117,14 @@ func (s *Service) Queues(ctx context.Context) []Queue {
 		}
 	}
 	return queues
+}
+
+// History returns the writer's samples, each a metrics.Sample, oldest first.
+func (s *Service) History(ctx context.Context) ([]json.RawMessage, error) {
+	stored, err := s.Ledger.Samples(ctx)
+	samples := make([]json.RawMessage, len(stored))
+	for i, sample := range stored {
+		samples[i] = json.RawMessage(sample)
+	}
+	return samples, err
 }

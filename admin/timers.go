@@ -110,11 +110,6 @@ func newTimer(routes config.Routes, key string, due int64, body ledger.Body, lim
 	return Timer{dispatch.EncodeKey(key), route.Subject, instant(due), newPayload(body.Data, body.Size(), limit, body.Payload.String())}
 }
 
-// isReserved reports whether a key is no timer whatever the routes say.
-func (s *Service) isReserved(key string) bool {
-	return topology.IsOwnKey(s.Config.Name, key) || len(key) > config.MaxKeyLength
-}
-
 // checkRouted returns the subject of key, or an error unless it would be a timer.
 func (s *Service) checkRouted(ctx context.Context, key string) (string, error) {
 	state, err := s.Ledger.State(ctx)
@@ -122,7 +117,7 @@ func (s *Service) checkRouted(ctx context.Context, key string) (string, error) {
 		return "", err
 	}
 	route, routed := s.routes(state).Match(key)
-	if !routed || s.isReserved(key) {
+	if !routed || topology.NeverFires(s.Config.Name, key) {
 		return "", fmt.Errorf("%w: no route takes the key %.200s, so it cannot fire; see TTLBRIDGE_ROUTES", ErrInvalid, dispatch.EncodeKey(key))
 	}
 	return route.Subject, nil

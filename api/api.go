@@ -82,7 +82,7 @@ func (b Backend) serve(call endpoint) http.Handler {
 		defer cancel()
 		switch result, err := call(request{r, service, ctx, w.Header()}); {
 		case err != nil:
-			refuse(w, statusOf(err), err)
+			refuse(w, statusOf(err), service.Explain(err))
 		case result == nil:
 			w.WriteHeader(http.StatusNoContent)
 		default:
@@ -100,7 +100,7 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, schedule.ErrNotFound), errors.Is(err, admin.ErrNoTimer):
 		return http.StatusNotFound
-	case errors.Is(err, schedule.ErrFromEnv), errors.Is(err, schedule.ErrTooManyRequests):
+	case errors.Is(err, schedule.ErrFromEnv), errors.Is(err, schedule.ErrTooManyRequests), errors.Is(err, schedule.ErrFull):
 		return http.StatusConflict
 	}
 	return http.StatusServiceUnavailable // Redis or NATS has failed

@@ -86,12 +86,7 @@ func putSchedule(r request) (any, error) {
 	if spec.Name = cmp.Or(spec.Name, r.name()); spec.Name != r.name() {
 		return nil, &config.FieldError{Field: "name", Err: errors.New("it differs from the one in the path")}
 	}
-	if r.Header.Get("If-None-Match") == "*" { // create, and replace nothing
-		if _, err := r.Schedules.Get(r.ctx, spec.Name); err == nil {
-			return nil, &config.FieldError{Field: "name", Err: errors.New("a schedule with this name exists")}
-		}
-	}
-	return r.Schedules.Set(r.ctx, spec, paused)
+	return r.Schedules.Set(r.ctx, spec, paused, r.Header.Get("If-None-Match") == "*")
 }
 
 // previewCron returns the next runs of an expression, in its zone.

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/internal/loop"
 	"github.com/ttlbridge/ttlbridge/ledger"
@@ -61,7 +60,7 @@ func (b *bridge) startWriter(term *ledger.Term) *writer {
 		},
 	}
 	start(w.scheduler.Run)
-	w.sources.Go(func() { admin.KeepHistory(sourcesCtx, term, b.metrics.Lateness) })
+	w.sources.Go(func() { b.metrics.KeepHistory(sourcesCtx, term) })
 	return w
 }
 

@@ -56,13 +56,13 @@ func TestCronNextPrintsNoTimeForWhatNeverFires(t *testing.T) {
 
 func TestCronNamesTheMistake(t *testing.T) {
 	for want, args := range map[string][]string{
-		`hour "25"`:           {"next", "0 25 * * *"},
-		"in quotes":           {"next", "0", "9", "go.mod", "go.sum"},
-		"unknown time zone":   {"next", "@daily", "--zone", "Local"},
-		`--from "2030-01-01"`: {"next", "@daily", "--from", "2030-01-01"},
-		"--count 0":           {"next", "@daily", "--count", "0"},
-		"--count 100001":      {"next", "@daily", "--count", "100001"},
-		"cron next EXPR":      {"@daily"},
+		`hour "25"`:                 {"next", "0 25 * * *"},
+		"put quotes":                {"next", "0", "9", "go.mod", "go.sum"},
+		"unknown time zone":         {"next", "@daily", "--zone", "Local"},
+		`"2030-01-01" for "--from"`: {"next", "@daily", "--from", "2030-01-01"},
+		"--count 0":                 {"next", "@daily", "--count", "0"},
+		"--count 100001":            {"next", "@daily", "--count", "100001"},
+		"cron --help":               {"@daily"},
 	} {
 		out, _, err := runCron(t, args...)
 		require.ErrorContains(t, err, want)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"os/signal"
 	"regexp"
 	"strconv"
@@ -23,6 +24,7 @@ import (
 	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/internal/devserver"
+	"github.com/ttlbridge/ttlbridge/internal/loop"
 )
 
 const defaultRedisPort = 6379
@@ -38,8 +40,13 @@ func newDev(abort <-chan struct{}) *cobra.Command {
 			"and prints what fires. Their data goes when it stops. A port that is taken is replaced by a free one.\n" +
 			"Without TTLBRIDGE_ROUTES it routes demo: to demo.fired. The variables for Redis and NATS are not used.",
 		Example: "  ttlbridge dev\n  TTLBRIDGE_ROUTES='order:=orders.cancel' ttlbridge dev",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, pair := range os.Environ() { // a mistake in what is not used must not stop it
+				if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "TTLBRIDGE_REDIS_") || strings.HasPrefix(name, "TTLBRIDGE_NATS_") {
+					_ = os.Unsetenv(name) // never fails on Unix
+				}
+			}
 			cfg, err := config.Load()
 			if err != nil {
 				return err
@@ -157,7 +164,7 @@ func printFirings(ctx context.Context, out io.Writer, cfg *config.Config) error 
 	}
 	// The bridge can be ready, and record timers, before it has made the stream.
 	stopped := retry(ctx, func() bool {
-		err = service.Tail(ctx, time.Unix(0, 0), func() {}, show)
+		err = service.Tail(ctx, time.Unix(0, 0), func([]error) {}, show)
 		return !errors.Is(err, admin.ErrNoStream)
 	})
 	return cmp.Or(stopped, ctx.Err(), err)
@@ -179,10 +186,8 @@ func isReady(ctx context.Context, addr string) bool {
 // retry calls done until it reports true or ctx ends.
 func retry(ctx context.Context, done func() bool) error {
 	for !done() {
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, 25*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(25 * time.Millisecond):
 		}
 	}
 	return nil

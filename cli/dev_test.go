@@ -96,6 +96,11 @@ func TestDevLeavesServersThatItDidNotStartAlone(t *testing.T) {
 	assert.ErrorIs(t, err, os.ErrDeadlineExceeded)
 }
 
+func TestDevIgnoresMistakesInTheVariablesThatItDoesNotUse(t *testing.T) {
+	t.Parallel()
+	startDev(t, "TTLBRIDGE_REDIS_URL=http://", "TTLBRIDGE_NATS_CREDS="+t.TempDir()+"/missing").await(`key=demo:sample`)
+}
+
 func TestDevWithoutRedisSaysHowToInstallIt(t *testing.T) {
 	t.Parallel()
 	c := startDev(t, "PATH="+t.TempDir())

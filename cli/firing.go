@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
+	"unicode/utf8"
 
 	"github.com/ttlbridge/ttlbridge/admin"
+	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/dispatch"
 )
 
@@ -30,11 +31,20 @@ func firingLine(m admin.Message) string {
 // could move the cursor, break the line or go unseen, and cuts long text short.
 func printable(text string) string {
 	if len(text) > maxShownBytes {
-		return fmt.Sprintf("%s… (%d bytes)", printable(text[:maxShownBytes]), len(text))
+		return fmt.Sprintf("%s… (%d bytes)", printable(cut(text, maxShownBytes)), len(text))
 	}
-	unsafe := func(r rune) bool { return r == unicode.ReplacementChar || !unicode.IsPrint(r) }
-	if text == "" || text != strings.TrimSpace(text) || strings.ContainsFunc(text, unsafe) {
+	if text == "" || text != strings.TrimSpace(text) || config.HasUnprintable(text) {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// cut returns at most limit bytes of text, and splits no character.
+func cut(text string, limit int) string {
+	for end := limit; end < len(text) && end > limit-utf8.UTFMax; end-- {
+		if utf8.RuneStart(text[end]) {
+			return text[:end]
+		}
+	}
+	return text[:min(len(text), limit)]
 }

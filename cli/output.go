@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -35,9 +37,10 @@ func withJSON(cmd *cobra.Command) *cobra.Command {
 // print writes value as one line of JSON, or else what forPeople writes, with its tabs aligned as columns.
 func (o output) print(value any, forPeople func(w io.Writer)) error {
 	if !o.asJSON {
-		table := tabwriter.NewWriter(o.out, 0, 0, 2, ' ', 0)
+		buffer := bufio.NewWriter(o.out) // the table writes each cell and its padding on their own
+		table := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
 		forPeople(table)
-		return table.Flush()
+		return cmp.Or(table.Flush(), buffer.Flush())
 	}
 	var line strings.Builder
 	encoder := json.NewEncoder(&line)

@@ -14,7 +14,7 @@ func newPurge() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "purge", Short: "List the bridge's own Redis keys and, with --yes, remove them", Args: takes(0, 0),
 		Long: "List the bridge's own Redis keys and, with --yes, remove them. It refuses while an instance runs.\n\n" +
-			"Schedules, and firings that still wait for NATS, are lost with them.\nTimer keys, queues and streams stay.",
+			"Schedules, firings that still wait for NATS, and members just taken from a queue are lost with them.\nTimer keys, queues and streams stay.",
 		Example: "  ttlbridge purge\n  ttlbridge purge --yes",
 		RunE:    withRedis(func(c call) error { return purge(c, yes) }),
 	}
@@ -31,6 +31,10 @@ func purge(c call, yes bool) error {
 		return err
 	}
 	keys, err := c.OwnKeys(c.ctx, func(addr string) { c.progress("Scanning %s...", addr) })
+	if err != nil {
+		return err
+	}
+	held, err := c.HeldMembers(c.ctx, keys)
 	if err == nil && yes {
 		err = c.Purge(c.ctx, keys)
 	}
@@ -41,6 +45,13 @@ func purge(c call, yes bool) error {
 		keys[i] = dispatch.EncodeKey(key)
 	}
 	what := fmt.Sprintf("%s, with %s and %s", counted(len(keys), "key"), counted(status.Schedules, "schedule"), counted(status.Waiting, "unsent firing"))
+	result := map[string]any{"keys": keys, "removed": yes}
+	if len(held) > 0 {
+		result["queue_members"], what = held, what+", and "+counted(len(held), "queue member")
+	}
+	for _, h := range held {
+		c.note("Taken from the queue %s and not fired yet: %s", h.Queue, h.Member)
+	}
 	switch {
 	case len(keys) == 0:
 		defer c.note("Redis has no keys of the bridge named %s.", c.Config.Name)
@@ -49,7 +60,7 @@ func purge(c call, yes bool) error {
 	default:
 		defer c.note("Add --yes to remove %s.", what)
 	}
-	return c.print(map[string]any{"keys": keys, "removed": yes}, func(w io.Writer) {
+	return c.print(result, func(w io.Writer) {
 		for _, key := range keys {
 			row(w, key)
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -66,11 +65,8 @@ func onSchedule(verb, short string, run func(c call, name string) error) *cobra.
 
 func completeSchedule(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 	if len(args) == 0 {
-		_ = withRedis(func(c call) error { // without Redis there is nothing to offer
-			views, _, err := c.ListSchedules(c.ctx, "", typed, admin.MaxPage)
-			for _, view := range views {
-				names = append(names, view.Name)
-			}
+		_ = withRedis(func(c call) (err error) { // without Redis there is nothing to offer
+			names, _, err = c.ScheduleNames(c.ctx, "", typed, admin.MaxPage)
 			return err
 		})(cmd, nil)
 	}
@@ -93,7 +89,7 @@ func newScheduleSet() *cobra.Command {
 			return err
 		},
 		RunE: withRedis(func(c call) error {
-			view, err := c.Schedules.Set(c.ctx, spec, nil)
+			view, err := c.Schedules.Set(c.ctx, spec, nil, false)
 			if err != nil {
 				return err
 			}
@@ -131,6 +127,11 @@ func newScheduleList() *cobra.Command {
 			return c.print(all, func(w io.Writer) {
 				row(w, "NAME", "SUBJECT", "WHEN", "NEXT RUN", "LAST RESULT", "SOURCE")
 				for _, v := range all {
+					if v.Error != "" {
+						row(w, printable(v.Name), "-", "-", "unreadable", "-", "-")
+						c.note("%s", v.Error)
+						continue
+					}
 					last := "-"
 					if len(v.Runs) > 0 {
 						last = v.Runs[0].Result
@@ -157,22 +158,13 @@ func when(s config.Schedule) string {
 func nextRun(v schedule.View) string {
 	switch {
 	case v.NextRun != nil:
-		return timeIn(*v.NextRun, zoneOf(v.Schedule))
+		return timeIn(*v.NextRun, v.Location())
 	case v.Paused:
 		return "paused"
 	case v.Delay != "":
 		return "after the open run"
 	}
 	return "never"
-}
-
-// zoneOf asks the cron expression, which knows every way to write a zone.
-func zoneOf(s config.Schedule) *time.Location {
-	if timing, err := s.Check(); err == nil && timing.Cron != nil {
-		first, _ := timing.Cron.Next(time.Unix(0, 0))
-		return first.Location()
-	}
-	return time.UTC
 }
 
 func describeUpcoming(w io.Writer, v schedule.View) {
@@ -182,7 +174,7 @@ func describeUpcoming(w io.Writer, v schedule.View) {
 	}
 	fmt.Fprintln(w, "Next runs:")
 	for _, at := range v.Upcoming {
-		fmt.Fprintln(w, " ", timeIn(at, zoneOf(v.Schedule)))
+		fmt.Fprintln(w, " ", timeIn(at, v.Location()))
 	}
 }
 
@@ -198,7 +190,7 @@ func describeSchedule(w io.Writer, v schedule.View) {
 	if len(v.Runs) > 0 {
 		row(w, "\nDUE", "CAUSE", "RESULT", "ENDED", "ERROR")
 	}
-	zone := zoneOf(v.Schedule)
+	zone := v.Location()
 	for _, run := range v.Runs {
 		row(w, timeIn(run.Due, zone), run.Cause, run.Result, cmp.Or(timeIn(run.Ended, zone), "-"), printable(cmp.Or(run.Error, "-")))
 	}

@@ -197,14 +197,14 @@ func showTimer(c call, key string) error {
 }
 
 func shownPayload(p admin.Payload, limit int) string {
-	data := p.Bytes()
-	switch data = data[:min(len(data), limit)]; {
+	data := cut(string(p.Bytes()), limit)
+	switch {
 	case p.Problem != "":
 		return "(" + printable(p.Problem) + ")"
 	case len(data) == p.Size:
-		return printable(string(data))
+		return printable(data)
 	case len(data) == 0:
 		return fmt.Sprintf("(%d bytes)", p.Size)
 	}
-	return fmt.Sprintf("%s… (%d bytes)", printable(string(data)), p.Size)
+	return fmt.Sprintf("%s… (%d bytes)", printable(data), p.Size)
 }

@@ -40,6 +40,17 @@ func TestTheOverviewShowsHealthAndThenEachFailure(t *testing.T) {
 	p.sees(".verdict", "Unreachable")
 }
 
+func TestAWriterThatDoesNotHearOutweighsABacklog(t *testing.T) {
+	t.Parallel()
+	p := newWorld(t).open("overview")
+	p.sees(".verdict", "Healthy")
+	p.until(`import("./health.js").then(({ health, verdict }) => {
+		health.status.instances[0].hearing = false;
+		health.status.backlog = [{ subject: "a", since: health.status.now, error: "refused" }];
+		window.label = verdict()[1];
+	}) && window.label === "Not hearing"`)
+}
+
 func TestAnUnreadyInstanceGivesItsReason(t *testing.T) {
 	t.Parallel()
 	b := testkit.StartBridge(t, testkit.StartRedis(t).URL(), testkit.NewNATS(t).URL(), routes)

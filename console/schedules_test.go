@@ -70,11 +70,12 @@ func TestMistakesShowBesideTheirFieldsAndANewScheduleReplacesNone(t *testing.T) 
 	p.counts(".preview li", 5)
 
 	p.fill("#field-name", "taken")
-	p.fill("#field-subject", "reports.*")
+	p.fill("#field-subject", "reports.daily")
 	p.click("Save schedule")
 	p.sees("#field-name-note.error", "exists")
 
 	p.fill("#field-name", "free")
+	p.fill("#field-subject", "reports.*")
 	p.click("More options")
 	p.fill("#field-jitter", "soon")
 	p.click("More options")
@@ -100,4 +101,15 @@ func TestSchedulesFromTheEnvironmentArePagedSearchedAndOnlyPausedOrRun(t *testin
 	assert.Equal(t, []string{"Run now", "Pause"}, evaluate[[]string](p, `[...document.querySelectorAll(".actions button")].map((b) => b.innerText)`))
 	p.click("Pause: job-07")
 	p.sees("tr", "Paused")
+}
+
+func TestAnUnreadableScheduleIsListedAndCanBeDeleted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "TTLBRIDGE_SCHEDULES=["+yearly("sound")+"]")
+	w.redis.Atomically([]any{"HSET", "{ttlbridge}:ttlbridge.schedules", "damaged", "{"}, []any{"ZADD", "{ttlbridge}:ttlbridge.names", 0, "damaged"})
+	p := w.open("schedules")
+	p.sees("tr", "damaged", "Unreadable", "cannot be read")
+	p.click("Delete: damaged")
+	p.click("Delete schedule")
+	p.counts("tbody tr", 1)
 }

@@ -35,7 +35,7 @@ func Connect(cfg config.NATS, log *slog.Logger) (*nats.Conn, error) {
 // WhyAway says why conn is not connected, as far as it knows.
 func WhyAway(conn *nats.Conn) error {
 	if err := conn.LastError(); err != nil {
-		return fmt.Errorf("waiting for NATS: %w", explain(err))
+		return fmt.Errorf("waiting for NATS: %w", Explain(err))
 	}
 	return errors.New("waiting for NATS")
 }
@@ -65,7 +65,7 @@ func (w *watcher) lost(conn *nats.Conn, err error) {
 
 // failed takes a failed attempt to connect. The first that needs the operator is logged even in the midst of an outage.
 func (w *watcher) failed(conn *nats.Conn, err error) {
-	explained := explain(err)
+	explained := Explain(err)
 	if !w.advised && !errors.Is(err, explained) {
 		w.away, w.advised = false, true
 	}
@@ -89,8 +89,8 @@ func (w *watcher) complained(conn *nats.Conn, _ *nats.Subscription, err error) {
 	w.complaints.Do(func() { w.log.Warn("NATS reports an error", "error", err) })
 }
 
-// explain adds the variables to look at to a failure that waiting will not end.
-func explain(err error) error {
+// Explain adds the variables to look at to a failure that waiting will not end.
+func Explain(err error) error {
 	if isBadLogin(err) {
 		return fmt.Errorf("check the login in TTLBRIDGE_NATS_USER and TTLBRIDGE_NATS_PASSWORD, TTLBRIDGE_NATS_TOKEN, TTLBRIDGE_NATS_CREDS or the URL: %w", err)
 	}

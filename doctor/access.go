@@ -21,7 +21,7 @@ const (
 		"zcount K 0 0,rpush K 0,lrange K 0 0,ltrim K 0 0"
 	forQueues    = ",zrank K 0,zremrangebyrank K 0 0"
 	forSchedules = ",zremrangebyscore K 0 0"
-	forCluster   = ",cluster|shards,asking"
+	forCluster   = ",cluster|shards,asking,command"
 )
 
 // verdictScript runs none of the calls. It answers 1 for each that is allowed, 0 if denied, and -1 if the server lacks it.

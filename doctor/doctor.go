@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/ledger"
+	"github.com/ttlbridge/ttlbridge/topology"
 )
 
 // Level is how much a finding matters.
@@ -57,7 +60,9 @@ func Examine(ctx context.Context, cfg *config.Config, step func(string)) Report 
 	if natsErr == nil {
 		defer conn.Close()
 	}
-	if redisErr != nil {
+	if errors.Is(redisErr, topology.ErrUnsupported) {
+		e.add("redis", Failure, "upgrade that server, or point TTLBRIDGE_REDIS_URL at a newer one", "%v", redisErr)
+	} else if redisErr != nil {
 		e.add("redis", Failure, "start Redis, or correct TTLBRIDGE_REDIS_URL and the login", "%v", redisErr)
 	} else {
 		defer servers.Close()
@@ -87,7 +92,10 @@ func (e *exam) add(check string, level Level, fix, format string, args ...any) {
 // checkBridge reads what the instances say of themselves in the ledger.
 func (e *exam) checkBridge(ctx context.Context) {
 	status, err := e.Status(ctx)
-	if status.Now.IsZero() {
+	if errors.Is(err, ledger.ErrFormat) {
+		e.add("instances", Failure, "use the release of ttlbridge that wrote it, or a later one", "%v", err)
+		return
+	} else if status.Now.IsZero() {
 		e.add("instances", Failure, "see the finding on commands; the bridge needs the same access", "cannot read the ledger: %v", err)
 		return
 	}

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 
 	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/internal/testkit"
+	"github.com/ttlbridge/ttlbridge/ledger"
+	"github.com/ttlbridge/ttlbridge/metrics"
 	"github.com/ttlbridge/ttlbridge/schedule"
 )
 
@@ -204,6 +208,55 @@ func TestAPIEditsSchedulesAndNamesTheFaultyFields(t *testing.T) {
 	assert.Contains(t, body, `"zone":`)
 }
 
+func TestAPILetsOnlyOneOfManyCreateASchedule(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	var callers sync.WaitGroup
+	var created atomic.Int32
+	for range 20 {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, "http://"+w.bridge.Addr+"/api/schedules/a", strings.NewReader(yearly))
+		require.NoError(t, err)
+		request.Header.Set("If-None-Match", "*")
+		callers.Go(func() {
+			if response, err := http.DefaultClient.Do(request); assert.NoError(t, err) && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+				created.Add(1)
+			}
+		})
+	}
+	callers.Wait()
+	assert.EqualValues(t, 1, created.Load())
+}
+
+func TestAPIListsAnUnreadableScheduleAndRefusesOneTooMany(t *testing.T) {
+	t.Parallel()
+	const table = "{ttlbridge}:ttlbridge.schedules"
+	w := newWorld(t)
+	w.ask(http.StatusOK, "PUT /api/schedules/a", yearly)
+	w.ask(http.StatusOK, "PUT /api/schedules/b", yearly)
+	w.redis.Do("HSET", table, "a", "{")
+	views := answered[[]schedule.View](w, "GET /api/schedules")
+	require.Len(t, views, 2)
+	assert.Contains(t, views[0].Error, `"a" cannot be read`)
+	assert.Regexp(t, `(?m)^a .* unreadable .*\nb +jobs.a `, w.succeeds("schedule", "ls"))
+	w.failsWith(1, "cannot be read", "schedule", "show", "a")
+	w.ask(http.StatusNoContent, "DELETE /api/schedules/a", "")
+
+	w.redis.Do("EVAL", "for i = 2, tonumber(ARGV[1]) do redis.call('HSET', KEYS[1], i, '') end", 1, table, ledger.MaxSchedules)
+	body, _ := w.ask(http.StatusConflict, "PUT /api/schedules/a", yearly)
+	assert.Contains(t, body, "200000 schedules")
+	w.ask(http.StatusOK, "PUT /api/schedules/b", yearly)
+}
+
+func TestAPINamesARefusedPermissionOnlyWhereItIsTheCause(t *testing.T) {
+	t.Parallel()
+	w := worldOf(t, testkit.StartRedis(t), testkit.StartNATS(t, natsDenying("publish", "$JS.API.STREAM.INFO.TTLBRIDGE")))
+	w.startBridge(asNATSUser...)
+	body, _ := w.ask(http.StatusServiceUnavailable, "GET /api/feed", "")
+	assert.Contains(t, body, "$JS.API.STREAM.INFO.TTLBRIDGE")
+	body, _ = w.ask(http.StatusNotFound, "GET /api/schedules/a", "")
+	assert.NotContains(t, body, "$JS.API")
+}
+
 func TestAPIOfAStandbyShowsHealthQueuesTimersFeedAndHistory(t *testing.T) {
 	t.Parallel()
 	const queues, key = "TTLBRIDGE_QUEUES=q=tasks.due", "t:\xff &+"
@@ -227,8 +280,8 @@ func TestAPIOfAStandbyShowsHealthQueuesTimersFeedAndHistory(t *testing.T) {
 	require.Len(t, feed.Messages, 1)
 	assert.Equal(t, "body", feed.Messages[0].Payload.Payload)
 	assert.Empty(t, answered[admin.Feed](w, "GET /api/feed?cursor="+url.QueryEscape(feed.Next)).Messages)
-	var history []admin.Sample
-	testkit.Eventually(t, func() bool { history = answered[[]admin.Sample](w, "GET /api/history"); return len(history) > 0 }, "a sample")
+	var history []metrics.Sample
+	testkit.Eventually(t, func() bool { history = answered[[]metrics.Sample](w, "GET /api/history"); return len(history) > 0 }, "a sample")
 	assert.EqualValues(t, 1, history[0].Firings)
 	assert.Positive(t, history[0].P99)
 

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 	"unicode"
@@ -233,8 +232,9 @@ func TestCommandTimerShowTellsEveryState(t *testing.T) {
 	assert.Contains(t, story.PublishError, "timers.u")
 	assert.Equal(t, long, story.Payload.Payload)
 
+	w.failsWith(3, "check the login", "TTLBRIDGE_NATS_USER=ttlbridge", "TTLBRIDGE_NATS_PASSWORD=wrong", "tail")
 	w.nats.Stop()
-	w.wantState("t:1", admin.StateUnknown, "could not be searched")
+	w.wantState("t:1", admin.StateUnknown, "could not be searched (cannot reach NATS")
 }
 
 func TestCommandTimerListKeepsOrderAcrossPagesAndFilters(t *testing.T) {
@@ -253,64 +253,6 @@ func TestCommandTimerListKeepsOrderAcrossPagesAndFilters(t *testing.T) {
 	assert.Equal(t, []string{"t:99", "t:990"}, w.listedKeys("--search", "t:99", "--limit", "2"))
 	w.failsWith(0, "there may be more", "timer", "ls")
 	w.failsWith(1, "no route has this prefix", "timer", "ls", "--route", "t")
-}
-
-func TestCommandTailFollowsFromNowOrFromThePast(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	w.record("t:old", "old")
-	w.fire("t:old")
-	now, past := w.invoke("tail"), w.invoke("tail", "--since", "1h", "--json")
-	now.await("err", "Waiting")
-	w.record("u:new", garbling)
-	w.fire("u:new")
-	for _, c := range []*invocation{now, past} {
-		c.await("out", "u:new")
-		require.NoError(t, c.cmd.Process.Signal(syscall.SIGINT))
-	}
-	lines, _ := now.end(0)
-	assert.Regexp(t, `^\S+  timers.u  key=u:new  cause=expired  body=".*"\n$`, lines)
-	lines, _ = past.end(0)
-	var payloads []string
-	for line := range strings.Lines(lines) {
-		payloads = append(payloads, fromJSON[admin.Message](t, line).Payload.Payload)
-	}
-	assert.Equal(t, []string{"old", garbling}, payloads)
-	w.failsWith(1, "does not exist yet", "TTLBRIDGE_STREAM=OTHER", "TTLBRIDGE_ROUTES=", "tail")
-}
-
-func TestCommandReplaySendsOneSubjectsFiringsAgainWithNewIDs(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	var first []testkit.Message
-	for _, key := range []string{"t:0", "t:1", "u:1", "t:2"} {
-		w.record(key, payloadOf(key))
-		first = append(first, w.fire(key))
-	}
-	w.bridge.Stop()
-	w.redis.Kill() // it needs NATS alone
-	replay := func(flags ...string) string {
-		return w.succeeds(append([]string{"replay", "--subject", "timers.t"}, flags...)...)
-	}
-	assert.Equal(t, "Would replay 3 messages on timers.t.\n", replay("--since", "1h", "--dry-run"))
-	at := first[1].Stored.Format(time.RFC3339Nano)
-	assert.Equal(t, "Replayed 1 message on timers.t.\n", replay("--since", at, "--until", at))
-	again := w.stream.WantN("t:1", 2)[1]
-	assert.Equal(t, []any{"replay", first[1].Body, first[1].Due}, []any{again.Cause, again.Body, again.Due})
-	assert.NotEqual(t, first[1].ID, again.ID)
-	assert.JSONEq(t, `{"subject":"timers.t","count":3,"dry_run":false}`, replay("--since", "1h", "--json"))
-	w.stream.Sync()
-	assert.Equal(t, []string{"t:1", "t:0", "t:1", "t:2"}, w.firedKeys()[4:])
-	assert.Contains(t, replay("--since", "2099-01-01T00:00:00Z"), " 0 messages")
-	w.failsWith(1, "no stream stores", "replay", "--subject", "other", "--since", "1h")
-}
-
-func TestCommandReplayNamesThePermissionThatItLacks(t *testing.T) {
-	t.Parallel()
-	w := worldOf(t, testkit.StartRedis(t), testkit.StartNATS(t, natsDenying("publish", "timers.t")))
-	w.startBridge()
-	w.fence()
-	w.failsWith(1, `Publish to "timers.t"`, append(slices.Clone(asNATSUser), "replay", "--subject", "timers.t", "--since", "1h")...)
 }
 
 // checkPurge requires that only this bridge's keys go, and only with --yes while it is stopped.
@@ -334,6 +276,21 @@ func TestCommandPurgeRemovesOnlyTheStoppedBridgesKeys(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.checkPurge(w.recordMany("t:", 3)...)
+}
+
+func TestCommandPurgeNamesQueueMembersThatWereTakenAndHaveNotFired(t *testing.T) {
+	t.Parallel()
+	w := newServers(t)
+	take, err := os.ReadFile("../queue/take.lua")
+	require.NoError(t, err)
+	w.redis.Do("ZADD", "q", 1, "order 1", 2, "order 2")
+	w.redis.Do("EVAL", take, 2, "q", "{ttlbridge}:ttlbridge.hand:q", "", "token", 16, 1000) // as a bridge does, just before it crashes
+	w.failsWith(0, "and 2 queue members", "purge")
+	assert.Contains(t, w.succeeds("purge", "--json"), `{"queue":"q","member":"order%202"}`)
+	w.redis.Do("HSET", "{ttlbridge}:ttlbridge.queues", "q", "token")
+	assert.NotContains(t, w.succeeds("purge", "--json"), "member", "the ledger has them")
+	w.redis.Do("DEL", "{ttlbridge}:ttlbridge.queues")
+	w.failsWith(0, "not fired yet: order%201", "purge", "--yes")
 }
 
 func TestCommandsReachEveryPrimaryOfACluster(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/doctor"
 	"github.com/ttlbridge/ttlbridge/internal/testkit"
 	"github.com/ttlbridge/ttlbridge/subscriber"
@@ -159,6 +160,7 @@ func TestDoctorNamesEmptyRoutesAndKeysSerialisedByJava(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.pipeline(command{"SET", "t:1", "", "EX", hour}, command{"SET", "\xac\xed\x00\x05t\x00\x04u:42", "", "EX", hour})
+	w.pipeline(command{"SET", "t:long:" + strings.Repeat("x", config.MaxKeyLength), ""}) // too long to count
 	d := w.diagnose(0)
 	d.want("routes", doctor.OK, "1 of 3")
 	d.want("routes", doctor.Warning, `"t:long:" matches no key`, "TTLBRIDGE_ROUTES")
@@ -215,6 +217,16 @@ func TestDoctorFailsWithoutAServerOrJetStream(t *testing.T) {
 	newGuardedServers(t, "jetstream: disabled").diagnose(1).want("jetstream", doctor.Failure, "nats-server -js")
 }
 
+func TestDoctorTellsWhichSideIsTooOld(t *testing.T) {
+	t.Parallel()
+	w := newServers(t)
+	w.redis.Do("HSET", "{ttlbridge}:ttlbridge.state", "format", 2)
+	w.diagnose(1).want("instances", doctor.Failure, "newer format", "use the release")
+	w = newServers(t, "--rename-command", "HELLO", "") // as before Redis 6
+	w.diagnose(1).want("redis", doctor.Failure, "Redis 7.0 or later", "upgrade that server")
+	w.failsWith(1, "Redis 7.0 or later", "timer", "ls")
+}
+
 func TestDoctorShowsABacklogWithItsErrorAndARefusedCanary(t *testing.T) {
 	t.Parallel()
 	user := `{user: ttlbridge, password: PASSWORD, permissions: {publish: ["timers.t", "$JS.API.>"]}}`
@@ -240,7 +252,9 @@ func TestDoctorChecksEveryPrimaryOfACluster(t *testing.T) {
 	}
 	w.bridge.Stop()
 	odd.Do(setFlags("")...)
+	odd.Do("ACL", "SETUSER", "default", "-command")
 	d = w.diagnose(1)
+	d.want("commands", doctor.Warning, odd.Addr, "+command")
 	d.want("flags", doctor.Failure, odd.Addr)
 	d.want("flags", doctor.OK, w.redis.Addr)
 	odd.Kill()

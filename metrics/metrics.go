@@ -24,8 +24,8 @@ type Metrics struct {
 	LeaseHeld      prometheus.Gauge
 }
 
-// New returns metrics at zero, in a registry of their own. The counters of the given subjects exist
-// from the start, or a rate would miss their first event.
+// New returns metrics at zero, in a registry of their own. The publish errors of the given subjects, and
+// the missed payloads of each reason, exist from the start, or a rate would miss their first event. Firings do not.
 func New(subjects []string) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

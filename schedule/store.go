@@ -2,12 +2,16 @@ package schedule
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/cron"
 	"github.com/ttlbridge/ttlbridge/ledger"
 )
 
@@ -18,6 +22,8 @@ var (
 	ErrFromEnv = errors.New("this schedule comes from TTLBRIDGE_SCHEDULES and can only be paused or run here; change it there")
 	// ErrTooManyRequests is returned when many manual runs are waiting for a bridge.
 	ErrTooManyRequests = errors.New("100 manual runs are already waiting; is a bridge running?")
+	// ErrFull is returned for a new schedule where there is no room for one.
+	ErrFull = fmt.Errorf("there are %d schedules, which is the limit", ledger.MaxSchedules)
 )
 
 const (
@@ -34,6 +40,19 @@ type View struct {
 	NextRun  *time.Time  `json:"next_run"`
 	Upcoming []time.Time `json:"upcoming"`
 	Runs     []RunView   `json:"runs"` // latest first
+	// Error says why a listed schedule cannot be read. It then has only its name.
+	Error string `json:"error,omitempty"`
+
+	cron *cron.Schedule
+}
+
+// Location returns the zone of the cron expression, or else UTC.
+func (v View) Location() *time.Location {
+	if v.cron == nil {
+		return time.UTC
+	}
+	first, _ := v.cron.Next(time.Unix(0, 0))
+	return first.Location()
 }
 
 // RunView is one of a schedule's latest runs.
@@ -56,6 +75,8 @@ func (s Store) Get(ctx context.Context, name string) (View, error) {
 	}
 	if len(views) == 0 {
 		return View{}, fmt.Errorf("%w: %.200q", ErrNotFound, name)
+	} else if views[0].Error != "" {
+		return View{}, errors.New(views[0].Error)
 	}
 	return views[0], nil
 }
@@ -70,7 +91,7 @@ func (s Store) Views(ctx context.Context, names ...string) ([]View, error) {
 	views := make([]View, 0, len(all))
 	for _, stored := range all {
 		if e, err := decode(stored); err != nil {
-			return nil, err
+			views = append(views, View{Schedule: config.Schedule{Name: stored.Name}, Upcoming: []time.Time{}, Runs: []RunView{}, Error: err.Error()})
 		} else if e != nil {
 			views = append(views, e.view(now))
 		}
@@ -78,14 +99,37 @@ func (s Store) Views(ctx context.Context, names ...string) ([]View, error) {
 	return views, err
 }
 
+// Subjects returns the subject of every schedule, without the work of checking and planning it.
+func (s Store) Subjects(ctx context.Context) (subjects []string, _ error) {
+	for after := ""; ; {
+		names, err := s.Ledger.ScheduleNames(ctx, after, batchSize)
+		if err != nil || len(names) == 0 {
+			return subjects, err
+		}
+		all, err := s.Ledger.Schedules(ctx, names...)
+		if err != nil {
+			return subjects, err
+		}
+		for _, stored := range all {
+			if d := new(definition); json.Unmarshal([]byte(stored.Definition), d) == nil {
+				subjects = append(subjects, d.Spec.Subject)
+			}
+		}
+		after = names[len(names)-1]
+	}
+}
+
 // Set creates or replaces a schedule, and pauses or resumes it if paused is given.
-// An invalid one is refused with config.FieldErrors, and the old one stays.
-func (s Store) Set(ctx context.Context, spec config.Schedule, paused *bool) (View, error) {
+// An invalid one, or with onlyNew one whose name is taken, is refused with config.FieldErrors, and the old one stays.
+func (s Store) Set(ctx context.Context, spec config.Schedule, paused *bool, onlyNew bool) (View, error) {
 	timing, err := spec.Check()
 	if err != nil {
 		return View{}, err
 	}
 	return s.edit(ctx, spec.Name, true, func(e *entry, now int64) (*entry, error) {
+		if e != nil && onlyNew {
+			return nil, &config.FieldError{Field: "name", Err: errors.New("a schedule with this name exists")}
+		}
 		if e == nil || e.Source != SourceEnv {
 			e = redefine(e, spec, timing, SourceAPI, now)
 		} else if e.Spec != spec || paused == nil {
@@ -159,7 +203,9 @@ func (s Store) edit(ctx context.Context, name string, create bool, change func(e
 		if e != nil {
 			view, definition = e.view(now), e.definition.encode()
 		}
-		if err := s.Ledger.EditSchedule(ctx, stored[0], definition); !errors.Is(err, ledger.ErrConflict) {
+		if err := s.Ledger.EditSchedule(ctx, stored[0], definition); redis.HasErrorPrefix(err, "FULL") {
+			return View{}, ErrFull
+		} else if !errors.Is(err, ledger.ErrConflict) {
 			return view, err
 		}
 	}
@@ -167,7 +213,7 @@ func (s Store) edit(ctx context.Context, name string, create bool, change func(e
 
 func (e *entry) view(now int64) View {
 	at := func(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-	v := View{Schedule: e.Spec, Source: e.Source, Paused: e.Paused, Upcoming: []time.Time{}, Runs: []RunView{}}
+	v := View{Schedule: e.Spec, Source: e.Source, Paused: e.Paused, Upcoming: []time.Time{}, Runs: []RunView{}, cron: e.timing.Cron}
 	for _, instant := range e.upcoming(now, shownUpcoming) {
 		v.Upcoming = append(v.Upcoming, at(instant))
 	}

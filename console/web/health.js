@@ -38,11 +38,11 @@ export function verdict() {
   if (unready) return ["bad", "Not ready", `This instance is not ready: ${unready}`];
   if (!writer) return ["bad", "No writer", "Nothing fires until an instance takes over."];
   if (!status.nats_connected) return ["bad", "NATS is away", "This instance has no connection to NATS. Firings wait in Redis until it is back."];
+  if (!writer.hearing) return ["bad", "Not hearing", "The writer does not hear Redis. Run ttlbridge doctor for the fix."];
   if (oldest) {
     const wait = duration(Math.max(0, now() - Date.parse(oldest.since)));
     return ["warn", "Backlog", `NATS has yet to take ${plural(status.waiting, "firing")}; ${oldest.subject} has waited ${wait}.`];
   }
-  if (!writer.hearing) return ["bad", "Not hearing", "The writer does not hear Redis. Run ttlbridge doctor for the fix."];
   if (!status.settled) return ["warn", "Catching up", "A scan is looking for timers that were set while no instance listened."];
   const standbys = status.instances.filter((instance) => !instance.writer && instance.hearing).length;
   return ["good", "Healthy", `The writer hears Redis, no firing is held up, and there ${standbys > 1 ? "are" : "is"} ${standbys ? plural(standbys, "standby") : "no standby"}.`];

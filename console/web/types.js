@@ -41,7 +41,7 @@
 
 /**
  * @typedef {Partial<Record<Field, string>> & {name: string, subject: string, source: string, paused: boolean,
- *   next_run: string | null, upcoming: string[], runs: Run[]}} Schedule
+ *   next_run: string | null, upcoming: string[], runs: Run[], error?: string}} Schedule
  */
 
 export {};

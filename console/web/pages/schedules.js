@@ -51,12 +51,14 @@ function list(rows) {
 
 /** @param {Schedule} s */
 function timing(s) {
+  if (s.error) return badge("Unreadable", "bad");
   if (s.cron) return [h("code.whole", {}, s.cron), h("small.muted", {}, s.zone || "UTC")];
   return s.every ? [`Every ${s.every}`, h("small.muted", {}, "Fixed rate")] : [`${s.delay} after each run`, h("small.muted", {}, "Fixed delay")];
 }
 
 /** @param {Schedule} s */
 function nextRun(s) {
+  if (s.error) return h("span.muted", {}, "None");
   if (s.paused) return badge("Paused", "warn");
   return s.next_run ? moment(s.next_run) : h("span.muted", {}, s.delay ? "After this run" : "None left");
 }
@@ -65,7 +67,8 @@ function nextRun(s) {
 const result = (run) => badge(run.result, TONES[run.result]);
 
 /** @param {Schedule} s */
-function results({ runs }) {
+function results({ runs, error }) {
+  if (error) return h("small.error", {}, error);
   if (runs.length === 0) return h("span.muted", {}, "No runs yet");
   const shown = runs.slice(0, SHOWN_RESULTS).reverse();
   return [
@@ -86,6 +89,7 @@ function actions(s) {
       await report(request(path, { method: "DELETE" }), `Deleted ${s.name}`);
     }
   }
+  if (s.error) return [button("Delete", remove)];
   return [
     button("Run now", post("run", "Asked for a run of")),
     s.paused ? button("Resume", post("resume", "Resumed")) : button("Pause", post("pause", "Paused")),

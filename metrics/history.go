@@ -1,19 +1,18 @@
-package admin
+package metrics
 
 import (
 	"context"
 	"encoding/json"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/ttlbridge/ttlbridge/internal/loop"
 	"github.com/ttlbridge/ttlbridge/ledger"
 )
 
-// SampleInterval is the time that a Sample covers.
-const SampleInterval = 5 * time.Second
+// sampleInterval is the time that a Sample covers.
+const sampleInterval = 5 * time.Second
 
 // Sample is the firings of one interval. There is none for an interval without any.
 type Sample struct {
@@ -25,16 +24,16 @@ type Sample struct {
 }
 
 // KeepHistory stores the writer's samples in Redis until ctx ends, so that every instance's console has them.
-func KeepHistory(ctx context.Context, term *ledger.Term, lateness prometheus.Histogram) {
+func (m *Metrics) KeepHistory(ctx context.Context, term *ledger.Term) {
 	read := func() *dto.Histogram {
-		var m dto.Metric
-		_ = lateness.Write(&m) // never fails
-		return m.GetHistogram()
+		var reading dto.Metric
+		_ = m.Lateness.Write(&reading) // never fails
+		return reading.GetHistogram()
 	}
-	for before := read(); loop.Sleep(ctx, SampleInterval); {
+	for before := read(); loop.Sleep(ctx, sampleInterval); {
 		after := read()
 		if n := after.GetSampleCount() - before.GetSampleCount(); n > 0 {
-			sample, _ := json.Marshal(Sample{instant(term.Clock().Now()), n, quantile(before, after, .5), quantile(before, after, .99)})
+			sample, _ := json.Marshal(Sample{time.UnixMilli(term.Clock().Now()).UTC(), n, quantile(before, after, .5), quantile(before, after, .99)})
 			_ = term.AddSample(ctx, sample) // a plot can do without one
 		}
 		before = after
@@ -53,14 +52,4 @@ func quantile(before, after *dto.Histogram, q float64) float64 {
 		lower, below = bucket.GetUpperBound(), count
 	}
 	return 1000 * lower
-}
-
-// History returns the samples, oldest first.
-func (s *Service) History(ctx context.Context) ([]json.RawMessage, error) {
-	stored, err := s.Ledger.Samples(ctx)
-	samples := make([]json.RawMessage, len(stored))
-	for i, sample := range stored {
-		samples[i] = json.RawMessage(sample)
-	}
-	return samples, err
 }

@@ -1,0 +1,53 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// feedLength is the most messages that one look at the feed takes from a stream.
+const feedLength = 30
+
+// Feed is the latest firings since the last look, newest first. Of a flood it has only the end.
+type Feed struct {
+	Messages []Message `json:"messages"`
+	Next     string    `json:"next"`
+}
+
+// Feed returns what has been stored since the look that gave cursor.
+func (s *Service) Feed(ctx context.Context, cursor string) (Feed, error) {
+	sources, err := s.allSources(ctx)
+	if err != nil {
+		return Feed{}, err
+	}
+	feed, next := Feed{Messages: []Message{}}, url.Values{}
+	seen, _ := url.ParseQuery(cursor)
+	for _, src := range sources {
+		name, last := src.info.Config.Name, src.info.State.LastSeq
+		next.Set(name, strconv.FormatUint(last, 10))
+		after, _ := strconv.ParseUint(seen.Get(name), 10, 64)
+		stream, err := src.js.Stream(ctx, name)
+		for seq := last; err == nil && seq > after && seq >= src.info.State.FirstSeq && last-seq < feedLength; seq-- {
+			var raw *jetstream.RawStreamMsg
+			if raw, err = stream.GetMsg(ctx, seq); errors.Is(err, jetstream.ErrMsgNotFound) {
+				err = nil
+			} else if err == nil && src.has(raw.Subject) {
+				if m := newMessage(raw, previewBytes); m != nil {
+					feed.Messages = append(feed.Messages, *m)
+				}
+			}
+		}
+		if err != nil {
+			return Feed{}, fmt.Errorf("read stream %s: %w", name, err)
+		}
+	}
+	slices.SortStableFunc(feed.Messages, func(a, b Message) int { return b.Stored.Compare(a.Stored) })
+	feed.Next = next.Encode()
+	return feed, nil
+}
