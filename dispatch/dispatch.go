@@ -1,12 +1,17 @@
 // Package dispatch carries firings from the ledger's outbox to NATS.
 //
 // A firing is forgotten only after JetStream has acknowledged it, and is retried for ever under the same id.
-// Each subject has a lane of its own, so a subject that NATS refuses holds up no other.
+// One loop serves all subjects: each pass hands in what has been acknowledged, and fetches and sends the next
+// parcels, in one request to Redis. Whatever has to wait for NATS does so beside the loop, so a subject that
+// NATS refuses holds up no other.
 package dispatch
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,60 +24,73 @@ const (
 	// sweepInterval is the pause between looks for batches that nobody announced: those of an earlier term,
 	// of a commit whose reply was lost, or brought back by a restore.
 	sweepInterval = time.Second
-	// slots is how many lanes may hold a parcel at once. It bounds memory.
-	slots = 8
+	maxOrders     = 500 // in one pass
 )
 
-// Dispatcher runs the lanes during one term.
+// Dispatcher publishes during one term.
 type Dispatcher struct {
 	term      *ledger.Term
 	publisher *Publisher
 	streams   *Streams
 	metrics   *metrics.Metrics
 	log       *slog.Logger
+	news      loop.Signal
+	waiters   sync.WaitGroup
 
-	slots chan struct{}
-	news  loop.Signal
+	mu      sync.Mutex
+	tasks   []func() // for the loop to run
+	working bool
 
-	mu    sync.Mutex
-	lanes map[string]*lane
-	fresh []*lane // not started yet
+	// Only the loop uses these.
+	lanes    map[string]*lane // of the subjects with something to do
+	done     ledger.Receipt   // to hand in with the next pass
+	window   *window
+	composer *composer
 }
 
 // New returns a dispatcher for a term.
 func New(term *ledger.Term, publisher *Publisher, streams *Streams, m *metrics.Metrics, log *slog.Logger) *Dispatcher {
 	return &Dispatcher{
-		term: term, publisher: publisher, streams: streams, metrics: m, log: log,
-		slots: make(chan struct{}, slots), news: loop.NewSignal(), lanes: map[string]*lane{},
+		term: term, publisher: publisher, streams: streams, metrics: m, log: log, news: loop.NewSignal(),
+		lanes: map[string]*lane{}, window: &window{}, composer: newComposer(term.Ledger),
 	}
 }
 
 // Announce says that a change has been committed, so that its firings go out at once.
-func (d *Dispatcher) Announce(c *ledger.Change) {
-	for subject := range c.Subjects() {
-		d.wake(subject)
-	}
-}
+func (d *Dispatcher) Announce(c *ledger.Change) { d.wake(slices.Collect(c.Subjects())) }
 
 // Run publishes until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) {
-	var lanes sync.WaitGroup
-	defer lanes.Wait()
-	lanes.Go(func() {
+	defer d.waiters.Wait()
+	d.waiters.Go(func() {
 		for wait := time.Duration(0); loop.Sleep(ctx, wait); wait = sweepInterval {
 			backlog, _ := d.term.Backlog(ctx) // the lease loop reports a Redis that is away
-			for subject := range backlog {
-				d.wake(subject)
-			}
+			d.wake(slices.Collect(maps.Keys(backlog)))
 		}
 	})
-	for d.news.Wait(ctx, time.Hour) {
+	trouble := loop.Trouble{Log: d.log, Failing: "cannot read the outbox", Fixed: "reading the outbox again"}
+	for wait := time.Hour; d.news.Wait(ctx, wait); {
 		d.mu.Lock()
-		for _, l := range d.fresh {
-			lanes.Go(func() { l.run(ctx) })
-		}
-		d.fresh = nil
+		tasks := d.tasks
+		d.tasks, d.working = nil, true
 		d.mu.Unlock()
+		for _, task := range tasks {
+			task()
+		}
+		err := d.pass(ctx)
+		working := d.tend(ctx) && err == nil
+		d.mu.Lock()
+		d.working = working
+		d.mu.Unlock()
+		if !errors.Is(err, ledger.ErrLeaseLost) {
+			trouble.Report(ctx, err)
+		}
+		if wait = time.Hour; err != nil {
+			loop.Sleep(ctx, minPause)
+			d.news.Raise()
+		} else if d.window.full() {
+			wait = windowPatience
+		}
 	}
 }
 
@@ -87,40 +105,76 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 func (d *Dispatcher) Busy() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, l := range d.lanes {
-		if (l.announced || !l.idle) && !l.failing.Load() {
-			return true
-		}
-	}
-	return false
+	return d.working || len(d.tasks) > 0
 }
 
-func (d *Dispatcher) wake(subject string) {
+// post hands a task to the loop.
+func (d *Dispatcher) post(task func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l := d.lanes[subject]
-	if l == nil {
-		l = newLane(d, subject)
-		d.lanes[subject], d.fresh = l, append(d.fresh, l)
-		d.news.Raise()
-	}
-	l.announced = true
-	l.news.Raise()
+	d.tasks = append(d.tasks, task)
+	d.news.Raise()
 }
 
-// rest waits until firings are announced to an empty lane. It reports false when the lane is to end instead.
-func (d *Dispatcher) rest(ctx context.Context, l *lane) bool {
-	for since := time.Now(); ; {
-		d.mu.Lock()
-		work := l.announced
-		l.idle, l.announced = !work, false
-		retire := !work && time.Since(since) >= laneLife
-		if retire {
-			delete(d.lanes, l.subject)
+func (d *Dispatcher) wake(subjects []string) {
+	if len(subjects) == 0 {
+		return
+	}
+	d.post(func() {
+		for _, subject := range subjects {
+			if d.lanes[subject] == nil {
+				d.lanes[subject] = &lane{Dispatcher: d, subject: subject}
+			}
+			d.lanes[subject].waiting = true
 		}
-		d.mu.Unlock()
-		if work || retire || !l.news.Wait(ctx, laneLife) {
-			return work
+	})
+}
+
+// pass hands in the receipts, and sends a parcel for as many ready lanes as the window has room for.
+// The map's random order is what makes that fair.
+func (d *Dispatcher) pass(ctx context.Context) error {
+	if d.window.full() && time.Since(d.window.moved) >= windowPatience {
+		d.window = &window{}
+	}
+	var orders []ledger.Order
+	for _, l := range d.lanes {
+		if len(orders) == maxOrders || d.window.full() {
+			break
+		} else if l.ready() {
+			orders = append(orders, l.order())
 		}
 	}
+	if len(orders) == 0 && d.done.Empty() {
+		return nil
+	}
+	parcels, err := d.term.Next(ctx, d.done, orders, d.window.room())
+	if err != nil {
+		return err
+	}
+	d.done = ledger.Receipt{}
+	for i := range parcels {
+		d.lanes[orders[i].Subject].send(ctx, parcels[i])
+	}
+	return nil
+}
+
+// tend ends the lanes that are done, looks after those that cannot send, and reports whether any other has work.
+// It follows the pass, as a receipt handed in later would clear the error that a lane notes.
+func (d *Dispatcher) tend(ctx context.Context) (working bool) {
+	for subject, l := range d.lanes {
+		switch idle := len(l.underWay) == 0 && !l.preparing; {
+		case idle && !l.waiting:
+			l.mend(ctx)
+			delete(d.lanes, subject)
+			continue
+		case l.ready():
+			if !d.window.full() {
+				d.news.Raise()
+			}
+		case idle:
+			l.prepare(ctx)
+		}
+		working = working || !l.failing
+	}
+	return working
 }

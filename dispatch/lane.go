@@ -3,9 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"errors"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -15,32 +13,32 @@ import (
 )
 
 const (
-	parcelFirings = 8000 // NATS 2.11 drops what exceeds 10,000 waiting messages
-	parcelBytes   = 1 << 20
-	// slotPatience is how long a lane keeps its slot while it waits for answers that may never come.
-	slotPatience = 50 * time.Millisecond
-	minPause     = 50 * time.Millisecond
-	maxPause     = 2 * time.Second
-	// laneLife is how long an empty lane waits for more before it ends.
-	laneLife = time.Minute
+	// A lane sends its next parcel before the last is acknowledged, so that JetStream never waits for Redis.
+	// All of them take at most three quarters of the window.
+	laneParcels                = 3
+	parcelFirings, parcelBytes = windowFirings / 4, windowBytes / 4
+
+	minPause = 50 * time.Millisecond
+	maxPause = 2 * time.Second
 )
 
-// lane publishes the firings of one subject, oldest first.
+// lane publishes the firings of one subject, oldest first. While it is failing it sends one message
+// at a time, so that plain subscribers are not flooded with retries.
 type lane struct {
 	*Dispatcher
-	subject  string
-	news     loop.Signal
-	composer *composer
-	trouble  loop.Trouble
-	noted    string // the error that the ledger has
-	failing  atomic.Bool
+	subject   string
+	waiting   bool // the outbox may hold batches that are not under way
+	underWay  []*ledger.Parcel
+	preparing bool
 
-	announced, idle bool // guarded by the dispatcher's lock
+	failing bool
+	failure error // the latest, until the lane has paused for it
+	pause   time.Duration
+	trouble *loop.Trouble
+	noted   string // the error that the ledger has
 
-	done ledger.Receipt // to hand in with the next request
-	// What a partly failed parcel has achieved, by firing. A retry then sends only the rest.
-	stored map[firingID]bool
-	cuts   map[firingID]cut
+	// What partly failed parcels have achieved, by firing. A retry then sends only the rest.
+	outcomes map[firingID]outcome
 }
 
 type firingID struct {
@@ -48,114 +46,93 @@ type firingID struct {
 	due int64
 }
 
-func newLane(d *Dispatcher, subject string) *lane {
-	return &lane{
-		Dispatcher: d, subject: subject, news: loop.NewSignal(), composer: newComposer(subject, d.term.Ledger),
-		trouble: loop.Trouble{Log: d.log.With("subject", subject), Failing: "cannot publish; firings wait in Redis", Fixed: "publishing again"},
-		stored:  map[firingID]bool{}, cuts: map[firingID]cut{},
-	}
+type outcome struct {
+	stored bool
+	cut    cut
 }
 
-func (l *lane) run(ctx context.Context) {
-	for l.rest(ctx, l) {
-		for pause, more := time.Duration(0), true; more && loop.Sleep(ctx, pause); {
-			var err error
-			if more, err = l.step(ctx); err == nil {
-				pause = 0
-			} else if pause = min(2*pause+minPause, maxPause); errors.Is(err, ErrAway) {
-				pause = 2 * minPause // costs nothing, and delivery resumes as soon as NATS is back
-			}
-			l.report(ctx, err)
-		}
-	}
+func (l *lane) outcome(f *ledger.Firing) outcome { return l.outcomes[firingID{f.ID, f.Due}] }
+
+// ready reports whether the lane wants a parcel now.
+func (l *lane) ready() bool {
+	free := len(l.underWay) == 0 || len(l.underWay) < laneParcels && !l.failing
+	return l.waiting && free && !l.preparing && l.failure == nil && l.publisher.conn.IsConnected() && l.streams.Known(l.subject)
 }
 
-// step publishes one parcel, and reports whether there may be more. While the lane is failing it
-// sends a single message, so that plain subscribers are not flooded with retries.
-func (l *lane) step(ctx context.Context) (more bool, err error) {
-	if err := l.prepare(ctx); err != nil {
-		return true, err
+func (l *lane) order() ledger.Order {
+	o := ledger.Order{Subject: l.subject, Most: ledger.Load{Firings: parcelFirings, Bytes: parcelBytes}}
+	if l.failing {
+		o.Most.Firings = 1
 	}
-	l.slots <- struct{}{}
-	release := sync.OnceFunc(func() { <-l.slots })
-	defer release()
+	for _, parcel := range l.underWay {
+		o.Taken.Add(parcel.Receipt)
+	}
+	return o
+}
 
-	limit, probing := parcelFirings, l.failing.Load()
-	if probing {
-		limit = 1
+// send publishes what is not stored yet of a parcel.
+func (l *lane) send(ctx context.Context, parcel ledger.Parcel) {
+	if l.waiting = parcel.More; parcel.Receipt.Empty() {
+		l.fail(parcel.Err)
+		return
 	}
-	parcel, err := l.term.Next(ctx, l.subject, l.done, limit, parcelBytes)
-	if err != nil {
-		return true, err
-	}
-	l.done = ledger.Receipt{}
 	sending := make([]*ledger.Firing, 0, len(parcel.Firings))
 	for i := range parcel.Firings {
-		if f := &parcel.Firings[i]; len(l.stored) == 0 || !l.stored[firingID{f.ID, f.Due}] {
+		if f := &parcel.Firings[i]; !l.outcome(f).stored {
 			sending = append(sending, f)
 		}
 	}
-	whole := !probing || len(sending) <= 1
-	if !whole {
-		sending = sending[:1]
+	probe, whole, w := l.failing, !l.failing || len(sending) <= 1, l.window
+	if probe {
+		sending, w = sending[:min(1, len(sending))], &window{} // it may wait in vain, so it takes no room
 	}
 	flight := l.publisher.Send(l.subject, len(sending), func(i int) *nats.Msg {
-		return l.composer.compose(sending[i], l.cuts[firingID{sending[i].ID, sending[i].Due}])
+		return l.composer.compose(l.subject, sending[i], l.outcome(sending[i]).cut)
 	})
-	for _, f := range sending {
-		f.Body.Data = "" // the slot no longer stands for this memory
+	for i := range parcel.Firings {
+		parcel.Firings[i].Body.Data = "" // long bodies must not outlive the window
 	}
-	l.composer.shed()
-	if probing {
-		release()
-	}
-	defer time.AfterFunc(slotPatience, release).Stop()
+	w.add(len(sending), parcel.Bytes)
+	l.underWay = append(l.underWay, &parcel)
+	l.waiters.Go(func() {
+		results := flight.Wait(ctx)
+		l.post(func() {
+			w.add(-len(sending), -parcel.Bytes)
+			l.land(&parcel, sending, results, whole)
+			if probe && l.failure == nil {
+				l.mend(ctx)
+			}
+		})
+	})
+}
 
-	results := flight.Wait(ctx)
-	l.count(sending, results)
+// land takes the answers to the messages sent of a parcel. whole says that no others were left to send.
+func (l *lane) land(parcel *ledger.Parcel, sent []*ledger.Firing, results []error, whole bool) {
+	l.underWay = slices.DeleteFunc(l.underWay, func(other *ledger.Parcel) bool { return other == parcel })
+	l.count(sent, results)
 	if whole && cmp.Or(results...) == nil {
-		l.done = parcel.Receipt
-		for i := 0; i < len(parcel.Firings) && len(l.stored)+len(l.cuts) > 0; i++ {
-			id := firingID{parcel.Firings[i].ID, parcel.Firings[i].Due}
-			delete(l.stored, id)
-			delete(l.cuts, id)
+		l.done.Add(parcel.Receipt)
+		for i := 0; i < len(parcel.Firings) && len(l.outcomes) > 0; i++ {
+			delete(l.outcomes, firingID{parcel.Firings[i].ID, parcel.Firings[i].Due})
 		}
-		return !l.done.Empty(), nil
+		return
 	}
-	return true, l.remember(sending, results)
-}
-
-// prepare fails unless a stream can take the subject's messages. It hands in the last receipt even then,
-// or a long outage and a restart would send that parcel again after the duplicate window.
-func (l *lane) prepare(ctx context.Context) error {
-	err := ErrAway
-	if l.publisher.conn.IsConnected() {
-		err = l.streams.Ensure(ctx, l.subject)
+	if l.waiting = true; l.outcomes == nil {
+		l.outcomes = map[firingID]outcome{}
 	}
-	if err != nil && !l.done.Empty() {
-		if _, err := l.term.Next(ctx, l.subject, l.done, 0, 0); err == nil {
-			l.done = ledger.Receipt{}
-		}
-	}
-	return err
-}
-
-// remember notes what a partly failed flight has achieved, and returns the first failure that calls for a pause.
-func (l *lane) remember(sent []*ledger.Firing, results []error) (failure error) {
 	for i, result := range results {
-		switch id := (firingID{sent[i].ID, sent[i].Due}); {
+		o := l.outcome(sent[i])
+		switch {
 		case result == nil:
-			l.stored[id] = true
-		case isTooLarge(result) && l.cuts[id] < cutKey:
-			l.cuts[id]++
+			o.stored = true
+		case isTooLarge(result) && o.cut < cutKey:
+			o.cut++
 		default:
-			failure = cmp.Or(failure, result)
+			l.fail(result)
+			continue
 		}
+		l.outcomes[firingID{sent[i].ID, sent[i].Due}] = o
 	}
-	if errors.Is(failure, errNoStream) || errors.Is(failure, errUnanswered) {
-		l.streams.Doubt(l.subject)
-	}
-	return failure
 }
 
 // count updates the metrics for the messages that were stored.
@@ -170,7 +147,7 @@ func (l *lane) count(sent []*ledger.Firing, results []error) {
 		if f.Due > 0 { // a queue's score of 0 means "now", not 1970
 			l.metrics.Lateness.Observe(float64(now-f.Due) / 1000)
 		}
-		if payload := l.cuts[firingID{f.ID, f.Due}].apply(f.Body).Payload; payload != ledger.Present {
+		if payload := l.outcome(f).cut.apply(f.Body).Payload; payload != ledger.Present {
 			l.metrics.MissedPayloads.WithLabelValues(payload.String()).Inc()
 		}
 	}
@@ -178,23 +155,5 @@ func (l *lane) count(sent []*ledger.Firing, results []error) {
 		if n > 0 {
 			l.metrics.Firings.WithLabelValues(l.subject, ledger.Cause(cause).String()).Add(float64(n))
 		}
-	}
-}
-
-func (l *lane) report(ctx context.Context, err error) {
-	l.failing.Store(err != nil)
-	if ctx.Err() != nil || errors.Is(err, ledger.ErrLeaseLost) {
-		return
-	}
-	if !errors.Is(err, ErrAway) { // the connection reports that, once for all subjects
-		l.trouble.Report(ctx, err)
-	}
-	if err == nil {
-		l.noted = ""
-		return
-	}
-	l.metrics.PublishErrors.WithLabelValues(l.subject).Inc()
-	if err.Error() != l.noted && l.term.NoteError(ctx, l.subject, err) == nil {
-		l.noted = err.Error()
 	}
 }

@@ -88,12 +88,12 @@ func (t *timeText) format(ms int64) string {
 	return t.text
 }
 
-func newComposer(subject string, l *ledger.Ledger) *composer {
-	return &composer{msg: nats.Msg{Subject: subject, Header: nats.Header{}}, ledger: l}
+func newComposer(l *ledger.Ledger) *composer {
+	return &composer{msg: nats.Msg{Header: nats.Header{}}, ledger: l}
 }
 
 // compose returns the message of f, which is valid until the next call.
-func (c *composer) compose(f *ledger.Firing, left cut) *nats.Msg {
+func (c *composer) compose(subject string, f *ledger.Firing, left cut) *nats.Msg {
 	body := left.apply(f.Body)
 	var schedule, expires, done string
 	if f.Timeout > 0 {
@@ -113,7 +113,7 @@ func (c *composer) compose(f *ledger.Firing, left cut) *nats.Msg {
 		c.set(HeaderExpires, expires, c.wasRun)
 		c.set(HeaderDone, done, c.wasRun)
 	}
-	c.msg.Data = append(c.msg.Data[:0], body.Data...)
+	c.msg.Subject, c.msg.Data = subject, append(c.msg.Data[:0], body.Data...)
 	return &c.msg
 }
 
@@ -124,12 +124,5 @@ func (c *composer) set(name, value string, wanted bool) {
 		values[0] = value
 	} else {
 		c.msg.Header[name] = []string{value}
-	}
-}
-
-// shed lets go of the memory of a long body. A thousand lanes must not each keep one.
-func (c *composer) shed() {
-	if cap(c.msg.Data) > 2*ledger.InlineLimit {
-		c.msg.Data = nil
 	}
 }

@@ -92,6 +92,9 @@ func (s *Streams) Ensure(ctx context.Context, subjects ...string) error {
 	return cmp.Or(s.syncErr, errNoStream)
 }
 
+// Known reports whether Ensure would return at once for the subject.
+func (s *Streams) Known(subject string) bool { return s.want([]string{subject}) }
+
 // Doubt makes the next Ensure of the subject ask NATS.
 func (s *Streams) Doubt(subject string) { s.note([]string{subject}, false) }
 

@@ -1,29 +1,49 @@
--- Forgets acknowledged batches, then returns the oldest batches of a subject. A batch's name is
--- its subject, time, serial, number of firings and bytes, with spaces between.
--- ARGV: lease token, subject, the most firings and bytes to return (one batch is always allowed),
---       how many names follow, the names of acknowledged batches, the references of their long bodies.
--- Returns names and batches, alternating. Errors: LEASE.
-local token, subject, firings, bytes, named = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
-if not holds(token) then return redis.error_reply('LEASE lost') end
+-- Forgets acknowledged batches, then returns the oldest batches of some subjects. A batch's name is
+-- its subject, time, serial, number of firings and bytes, with spaces between. A list is its length, then its items.
+-- ARGV: lease token; the list of acknowledged batches; the list of their long bodies; the most firings and bytes in all;
+--       then for each subject its name, its most firings and bytes, and the list of its batches to pass over.
+-- Returns for each subject, until the total is reached: 1 if more waits, else 0; then names and batches, alternating.
+-- A subject's first batch is returned whatever its size. Errors: LEASE.
+local at = 0
+local function take()
+  at = at + 1
+  return ARGV[at]
+end
+if not holds(take()) then return redis.error_reply('LEASE lost') end
 
-local sent = 0
-for i = 6, 5 + named do
-  redis.call('HDEL', batches, ARGV[i])
-  sent = sent + redis.call('ZREM', outbox, ARGV[i]) * ARGV[i]:match('(%d+) %d+$')
+local sent, last = 0, nil
+for _ = 1, take() do
+  local name = take()
+  local subject, count = name:match('^([^ ]+) [^ ]+ [^ ]+ (%d+)')
+  redis.call('HDEL', batches, name)
+  sent = sent + redis.call('ZREM', outbox, name) * count
+  if subject ~= last then redis.call('HDEL', errors, subject) end
+  last = subject
 end
-if sent > 0 then
-  redis.call('HINCRBY', state, 'waiting', -sent)
-  redis.call('HDEL', errors, subject)
-end
-for i = 6 + named, #ARGV do redis.call('HDEL', bodies, ARGV[i]) end
+if sent > 0 then redis.call('HINCRBY', state, 'waiting', -sent) end
+for _ = 1, take() do redis.call('HDEL', bodies, take()) end
 
-local reply = {}
-if firings == 0 then return reply end
-for _, name in ipairs(redis.call('ZRANGE', outbox, '[' .. subject .. ' ', '(' .. subject .. '!', 'BYLEX', 'LIMIT', 0, 256)) do
-  local count, size = name:match('(%d+) (%d+)$')
-  firings, bytes = firings - count, bytes - size
-  if #reply > 0 and (firings < 0 or bytes < 0) then break end
-  reply[#reply + 1] = name
-  reply[#reply + 1] = redis.call('HGET', batches, name) or ''
+local page, steps = 256, 1000 -- these bound how long the script blocks Redis
+local parcels, allFirings, allBytes = {}, tonumber(take()), tonumber(take())
+while at < #ARGV and allFirings > 0 and allBytes > 0 and steps > 0 do
+  local subject, firings, bytes = take(), math.min(take(), allFirings), math.min(take(), allBytes)
+  local passed, limit = {}, page
+  for _ = 1, take() do passed[take()], limit = true, limit + 1 end
+  local found = redis.call('ZRANGE', outbox, '[' .. subject .. ' ', '(' .. subject .. '!', 'BYLEX', 'LIMIT', 0, limit)
+  local parcel = {#found == limit and 1 or 0}
+  for _, name in ipairs(found) do
+    if not passed[name] then
+      local count, size = name:match('^[^ ]+ [^ ]+ [^ ]+ (%d+) (%d+)')
+      firings, bytes = firings - count, bytes - size
+      if #parcel > 1 and (firings < 0 or bytes < 0) then
+        parcel[1] = 1
+        break
+      end
+      allFirings, allBytes, steps = allFirings - count, allBytes - size, steps - 1
+      parcel[#parcel + 1] = name
+      parcel[#parcel + 1] = redis.call('HGET', batches, name) or ''
+    end
+  end
+  parcels[#parcels + 1], steps = parcel, steps - 1
 end
-return reply
+return parcels

@@ -10,14 +10,10 @@ import (
 	"sync/atomic"
 )
 
-var (
-	//go:embed next.lua
-	nextSource string
-	//go:embed subjects.lua
-	subjectsSource string
+//go:embed subjects.lua
+var subjectsSource string
 
-	nextScript, subjectsScript = newScript(nextSource), newScript(subjectsSource)
-)
+var subjectsScript = newScript(subjectsSource)
 
 // batchBytes closes a batch, so that the dispatcher can choose how much it holds.
 const batchBytes = 256 << 10
@@ -67,47 +63,6 @@ func (c *Change) addBatches(now int64) {
 	if total > 0 {
 		c.add("HINCRBY", stateTable, "waiting", total)
 	}
-}
-
-// Parcel is the oldest part of a subject's outbox.
-type Parcel struct {
-	Firings []Firing
-	Receipt Receipt
-}
-
-// Receipt names what to forget once every firing of a parcel is acknowledged.
-type Receipt struct{ batches, bodies []any }
-
-// Empty reports whether there is nothing to forget.
-func (r Receipt) Empty() bool { return len(r.batches) == 0 }
-
-// Next forgets the parcel that done stands for and returns the next one of the subject, which is
-// empty if nothing waits. It has at most the given firings and bytes, or else one batch; with 0 firings, nothing.
-func (t *Term) Next(ctx context.Context, subject string, done Receipt, firings, bytes int) (Parcel, error) {
-	args := slices.Concat([]any{t.Token, subject, firings, bytes, len(done.batches)}, done.batches, done.bodies)
-	reply, err := nextScript.Run(ctx, t.servers.Client(), t.keys, args...).StringSlice()
-	if err != nil {
-		return Parcel{}, fmt.Errorf("read the outbox: %w", refusal(err))
-	}
-	count := 0
-	for pair := range slices.Chunk(reply, 2) {
-		count += int(number(strings.Fields(pair[0])[3]))
-	}
-	p := Parcel{Firings: make([]Firing, 0, count)}
-	for pair := range slices.Chunk(reply, 2) {
-		var ok bool
-		if p.Firings, ok = parseFirings(p.Firings, pair[1]); !ok {
-			return Parcel{}, fmt.Errorf("the outbox's batch %q is damaged", pair[0])
-		}
-		p.Receipt.batches = append(p.Receipt.batches, pair[0])
-	}
-	var long []*Body
-	for i := range p.Firings {
-		if body := &p.Firings[i].Body; body.ref != "" {
-			long, p.Receipt.bodies = append(long, body), append(p.Receipt.bodies, body.ref)
-		}
-	}
-	return p, t.Fetch(ctx, long...)
 }
 
 // Fetch fills in long bodies. One that is no longer stored becomes Missed.

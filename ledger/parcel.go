@@ -1,0 +1,92 @@
+package ledger
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+//go:embed next.lua
+var nextSource string
+
+var nextScript = newScript(nextSource)
+
+// Load is an amount of firings.
+type Load struct{ Firings, Bytes int }
+
+// Order asks for the oldest part of a subject's outbox.
+type Order struct {
+	Subject string
+	Most    Load    // one batch is allowed whatever its size
+	Taken   Receipt // of the parcels that are still under way
+}
+
+// Parcel is the answer to an Order.
+type Parcel struct {
+	Firings []Firing
+	Bytes   int
+	More    bool // the outbox holds more
+	Receipt Receipt
+	Err     error // set if it is damaged, which concerns no other subject
+}
+
+// Receipt names what to forget once every firing of some parcels is acknowledged.
+type Receipt struct{ batches, bodies []any }
+
+// Empty reports whether there is nothing to forget.
+func (r *Receipt) Empty() bool { return len(r.batches) == 0 }
+
+// Add makes r stand for other's parcels too.
+func (r *Receipt) Add(other Receipt) {
+	r.batches, r.bodies = append(r.batches, other.batches...), append(r.bodies, other.bodies...)
+}
+
+// Next forgets the parcels that done stands for. It then returns a parcel, which may be empty, for each of the
+// first orders, until they amount to room.
+func (t *Term) Next(ctx context.Context, done Receipt, orders []Order, room Load) ([]Parcel, error) {
+	args := slices.Concat([]any{t.Token, len(done.batches)}, done.batches, []any{len(done.bodies)}, done.bodies, []any{room.Firings, room.Bytes})
+	for _, o := range orders {
+		args = append(append(args, o.Subject, o.Most.Firings, o.Most.Bytes, len(o.Taken.batches)), o.Taken.batches...)
+	}
+	replies, err := nextScript.Run(ctx, t.servers.Client(), t.keys, args...).Slice()
+	if err != nil {
+		return nil, fmt.Errorf("read the outbox: %w", refusal(err))
+	}
+	parcels := make([]Parcel, len(replies))
+	var long []*Body
+	for i, reply := range replies {
+		p := &parcels[i]
+		if err := p.parse(reply); err != nil {
+			*p = Parcel{Err: err}
+		}
+		for j := range p.Firings {
+			if body := &p.Firings[j].Body; body.ref != "" {
+				long, p.Receipt.bodies = append(long, body), append(p.Receipt.bodies, body.ref)
+			}
+		}
+	}
+	return parcels, t.Fetch(ctx, long...)
+}
+
+func (p *Parcel) parse(reply any) error {
+	items, _ := reply.([]any)
+	p.More = items[0] == int64(1)
+	count := 0
+	for pair := range slices.Chunk(items[1:], 2) {
+		name, _ := pair[0].(string)
+		fields := strings.Split(name, " ")
+		count, p.Bytes = count+int(number(fields[3])), p.Bytes+int(number(fields[4]))
+	}
+	p.Firings = make([]Firing, 0, count)
+	for pair := range slices.Chunk(items[1:], 2) {
+		data, _ := pair[1].(string)
+		var ok bool
+		if p.Firings, ok = parseFirings(p.Firings, data); !ok {
+			return fmt.Errorf("the outbox's batch %q is damaged", pair[0])
+		}
+		p.Receipt.batches = append(p.Receipt.batches, pair[0])
+	}
+	return nil
+}
