@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -38,6 +39,7 @@ type lane struct {
 	noted   string // the error that the ledger has
 
 	// What partly failed parcels have achieved, by firing. A retry then sends only the rest.
+	// Once this is not nil, every message gets an answer of its own.
 	outcomes map[firingID]outcome
 }
 
@@ -86,7 +88,7 @@ func (l *lane) send(ctx context.Context, parcel ledger.Parcel) {
 	if probe {
 		sending, w = sending[:min(1, len(sending))], &window{} // it may wait in vain, so it takes no room
 	}
-	flight := l.publisher.Send(l.subject, len(sending), func(i int) *nats.Msg {
+	flight := l.publisher.Send(l.subject, len(sending), l.outcomes == nil, func(i int) *nats.Msg {
 		return l.composer.compose(l.subject, sending[i], l.outcome(sending[i]).cut)
 	})
 	for i := range parcel.Firings {
@@ -125,6 +127,8 @@ func (l *lane) land(parcel *ledger.Parcel, sent []*ledger.Firing, results []erro
 		switch {
 		case result == nil:
 			o.stored = true
+		case errors.Is(result, errOneTooLarge): // the retry tells which
+			continue
 		case isTooLarge(result) && o.cut < cutKey:
 			o.cut++
 		default:

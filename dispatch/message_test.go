@@ -30,9 +30,9 @@ func TestOnlyJetStreamsAnswersCountAsAcknowledgements(t *testing.T) {
 		``: "ignored", `ok`: "ignored", `{}`: "ignored", `{"error":{"code":500}}`: "ignored", `{"stream":"S"}`: "ignored",
 	} {
 		got := "ignored"
-		if isAck, err := parseAck(&nats.Msg{Data: []byte(reply)}); isAck && err == nil {
+		if a, ok := parseAnswer(&nats.Msg{Data: []byte(reply)}); ok && a.err == nil {
 			got = "stored"
-		} else if isAck {
+		} else if ok {
 			got = "refused"
 		}
 		assert.Equal(t, want, got, reply)

@@ -1,0 +1,64 @@
+package dispatch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// JetStream's codes for a message, or its headers, over a size limit.
+const (
+	codeMessageTooLarge jetstream.ErrorCode = 10054
+	codeHeaderTooLarge  jetstream.ErrorCode = 10097
+)
+
+var errNoStream = errors.New("no stream stores the subject")
+
+// answer is what JetStream says to one message: where it is stored, or why not.
+type answer struct {
+	stream uint64 // a hash of its name and domain
+	seq    uint64
+	err    error
+}
+
+// parseAnswer tells JetStream's answers from other replies.
+func parseAnswer(msg *nats.Msg) (a answer, ok bool) {
+	if len(msg.Data) == 0 {
+		return answer{err: errNoStream}, msg.Header.Get("Status") == "503"
+	}
+	// The usual answer, {"stream":"NAME","seq":N}, is recognised without the cost of decoding it.
+	stream, rest, _ := bytes.Cut(msg.Data, []byte(`"seq":`))
+	digits, closed := bytes.CutSuffix(rest, []byte("}"))
+	a.stream = xxhash.Sum64(stream)
+	if seq, err := strconv.ParseUint(string(digits), 10, 64); err == nil && seq > 0 && closed && bytes.HasPrefix(stream, []byte(`{"stream":"`)) {
+		a.seq = seq
+		return a, true
+	}
+	var ack struct {
+		Stream string
+		Seq    *uint64
+		Error  *jetstream.APIError
+	}
+	switch err := json.Unmarshal(msg.Data, &ack); {
+	case err != nil || ack.Stream == "" || ack.Seq == nil:
+		return a, false
+	case ack.Error != nil:
+		a.err = ack.Error
+	case *ack.Seq == 0:
+		// A replicated stream on 2.10 says this of a duplicate whose original may still fail.
+		a.err = errors.New("an earlier attempt is not stored yet")
+	}
+	a.seq = *ack.Seq
+	return a, true
+}
+
+func isTooLarge(err error) bool {
+	var refusal *jetstream.APIError
+	return errors.Is(err, nats.ErrMaxPayload) ||
+		errors.As(err, &refusal) && (refusal.ErrorCode == codeMessageTooLarge || refusal.ErrorCode == codeHeaderTooLarge)
+}
