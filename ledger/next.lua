@@ -3,6 +3,7 @@
 -- ARGV: lease token; the list of acknowledged batches; the list of their long bodies; the most firings and bytes in all;
 --       then for each subject its name, its most firings and bytes, and the list of its batches to pass over.
 -- Returns for each subject, until the total is reached: 1 if more waits, else 0; then names and batches, alternating.
+-- In place of a batch of 100 firings or more stands 0.
 -- A subject's first batch is returned whatever its size. Errors: LEASE.
 local at = 0
 local function take()
@@ -41,7 +42,7 @@ while at < #ARGV and allFirings > 0 and allBytes > 0 and steps > 0 do
       end
       allFirings, allBytes, steps = allFirings - count, allBytes - size, steps - 1
       parcel[#parcel + 1] = name
-      parcel[#parcel + 1] = redis.call('HGET', batches, name) or ''
+      parcel[#parcel + 1] = tonumber(count) < 100 and (redis.call('HGET', batches, name) or '') or 0
     end
   end
   parcels[#parcels + 1], steps = parcel, steps - 1

@@ -54,6 +54,9 @@ func (t *Term) Next(ctx context.Context, done Receipt, orders []Order, room Load
 	if err != nil {
 		return nil, fmt.Errorf("read the outbox: %w", refusal(err))
 	}
+	if err := t.fetchBatches(ctx, replies); err != nil {
+		return nil, err
+	}
 	parcels := make([]Parcel, len(replies))
 	var long []*Body
 	for i, reply := range replies {
@@ -68,6 +71,31 @@ func (t *Term) Next(ctx context.Context, done Receipt, orders []Order, room Load
 		}
 	}
 	return parcels, t.Fetch(ctx, long...)
+}
+
+// fetchBatches fills in the batches that the script has left out. Lua hashes every byte that passes through it.
+func (t *Term) fetchBatches(ctx context.Context, replies []any) error {
+	var names []string
+	var slots []*any
+	for _, reply := range replies {
+		items, _ := reply.([]any)
+		for pair := range slices.Chunk(items[1:], 2) {
+			if name, _ := pair[0].(string); pair[1] == int64(0) {
+				names, slots = append(names, name), append(slots, &pair[1])
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	batches, err := t.servers.Client().HMGet(ctx, t.keys[batchesTable], names...).Result()
+	if err != nil {
+		return fmt.Errorf("read the outbox: %w", err)
+	}
+	for i, slot := range slots {
+		*slot = batches[i]
+	}
+	return nil
 }
 
 func (p *Parcel) parse(reply any) error {
