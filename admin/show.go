@@ -63,11 +63,11 @@ func (s *Service) ShowTimer(ctx context.Context, key string) (Story, error) {
 	}
 	record, idle := records[0], ""
 	if record.Recorded && due == -2 && record.Due < state.Now { // after a burst, entries outlive their firing for a moment
-		spent, err := s.Ledger.Spent(ctx)
+		memo, err := s.Ledger.Memo(ctx)
 		if err != nil {
 			return Story{}, err
 		}
-		record.Recorded = !spent.Has(key, &record)
+		record.Recorded = !memo.IsSpent(key, &record)
 	}
 	if story.PublishError = failures[route.Subject]; state.Writer == "" {
 		idle = " No bridge is running: start one."

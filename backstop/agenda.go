@@ -25,27 +25,30 @@ const (
 
 // Agenda tells the writer which keys to touch or read, and how long it may sleep.
 type Agenda struct {
+	Memo *ledger.Memo
+
 	ledger     *ledger.Ledger
 	limit      int
 	publishing func() bool
 	known      ledger.Agenda
+	lookout    lookout
 
-	spent    *ledger.Spent
 	phase    phase
 	burstEnd int64 // the latest deadline of the burst; later ones are served as usual
 	passed   int   // how many of its timers the rush has passed
+	left     int   // how many of its timers are spent
 	burst    []string
 	rested   time.Time
 }
 
 // NewAgenda reads the agenda, with up to limit keys of each kind. publishing says whether messages are going out.
 func NewAgenda(ctx context.Context, l *ledger.Ledger, limit int, publishing func() bool) (*Agenda, error) {
-	spent, err := l.Spent(ctx)
+	memo, err := l.Memo(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a := &Agenda{ledger: l, limit: limit, publishing: publishing, spent: spent}
-	if !spent.Empty() {
+	a := &Agenda{ledger: l, limit: limit, publishing: publishing, Memo: memo}
+	if memo.AnySpent() {
 		a.phase, a.burstEnd = sweeping, l.Clock().Now()-1
 	}
 	return a, a.Refresh(ctx)
@@ -72,14 +75,17 @@ func (a *Agenda) Refresh(ctx context.Context) (err error) {
 	a.burst = a.known.Burst
 	switch {
 	case a.phase == calm && len(a.known.Overdue) == a.limit:
-		a.phase, a.burstEnd, a.passed = rushing, now-1, a.limit
-	case a.phase == rushing && len(a.burst) == 0: // first: Finish would take this empty page for the sweep's end
-		a.phase, a.rested = resting, time.Now()
-	case a.phase == rushing && a.spent.Full():
+		a.phase, a.burstEnd, a.passed, a.left = rushing, now-1, a.limit, 0
+	case a.phase == rushing && (len(a.burst) == 0 || a.left >= a.known.BurstSize): // first: Finish would take an empty page for the sweep's end
+		a.phase, a.rested, a.burst = resting, time.Now(), nil
+		a.lookout.stop(a.Memo)
+	case a.phase == rushing && a.Memo.Full():
 		a.phase = sweeping
 	case a.phase == rushing:
 		a.passed += len(a.burst)
-		a.burst = slices.DeleteFunc(a.burst, a.spent.HasKey) // Redis has expired them by itself
+		a.burst = slices.DeleteFunc(a.burst, a.Memo.WasSpent) // Redis has expired them by itself
+	case a.phase == calm:
+		return a.lookout.watch(ctx, a.ledger, a.Memo, now, a.known.Upcoming)
 	}
 	return nil
 }
@@ -102,17 +108,20 @@ func (a *Agenda) Unread() []string { return a.known.Unread }
 // AnyUnread reports whether any key is waiting to be read, now or later.
 func (a *Agenda) AnyUnread() bool { return len(a.known.Unread) > 0 || a.known.NextUnread != 0 }
 
-// IsSpent reports whether a key's record is that of a timer that has fired.
-func (a *Agenda) IsSpent(key string, t *ledger.Timer) bool { return a.spent.Has(key, t) }
-
 // Leave is told of each record that a commit ends or changes. It reports true where the entry of one that
 // ends is to be left behind.
 func (a *Agenda) Leave(c *ledger.Change, key string, t *ledger.Timer, spent, ends bool) bool {
 	if a.phase != rushing && a.phase != resting || !t.Recorded || t.Due > a.burstEnd {
 		return false
 	}
-	if ends && (spent || a.spent.Add(c, key, t)) {
+	switch {
+	case ends && spent:
 		return true
+	case ends && a.Memo.Spend(c, key, t):
+		a.left++
+		return true
+	case spent:
+		a.left--
 	}
 	if t.Hints&ledger.Parked == 0 {
 		a.passed = max(a.passed-1, 0) // those behind it may move up
@@ -123,7 +132,7 @@ func (a *Agenda) Leave(c *ledger.Change, key string, t *ledger.Timer, spent, end
 // Finish adds the end of a burst to a commit, once the sweep finds nothing more.
 func (a *Agenda) Finish(c *ledger.Change) {
 	if a.phase == sweeping && len(a.burst) == 0 {
-		a.spent.Clear(c)
+		a.Memo.Clear(c)
 		a.phase, a.burstEnd = calm, 0
 	}
 }
@@ -139,6 +148,9 @@ func (a *Agenda) Rest() time.Duration {
 	}
 	if len(a.known.Upcoming) > 0 {
 		rest = min(rest, clock.Until(a.known.Upcoming[0].Due+1))
+	}
+	if a.phase == calm {
+		rest = min(rest, clock.Until(a.lookout.nextStep(a.known.Upcoming)))
 	}
 	if a.known.NextUnread != 0 {
 		rest = min(rest, clock.Until(a.known.NextUnread))

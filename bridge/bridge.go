@@ -17,6 +17,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,9 +38,9 @@ import (
 
 const (
 	connectPause = 250 * time.Millisecond
-	// heapFloor is held but never touched. The live heap is so small that under load the collector would
-	// otherwise run hundreds of times a second, and take a fifth of the bridge's CPU.
-	heapFloor = 8 << 20
+	// The heap may grow by gcPercent between collections. That keeps a burst's peak low, but the live heap is
+	// mostly so small that the collector would run hundreds of times a second. So heapFloor is held, and never touched.
+	gcPercent, heapFloor = 25, 32 << 20
 )
 
 type bridge struct {
@@ -71,6 +72,9 @@ type bridge struct {
 func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	b := &bridge{cfg: cfg, log: log, metrics: metrics.New(cfg.Subjects()), health: newHealth(), leaseNews: loop.NewSignal()}
 	b.longKeys.Interval = time.Minute
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

@@ -17,7 +17,8 @@ type Deadline struct {
 
 // Agenda is the work that the ledger holds for the writer.
 type Agenda struct {
-	Burst      []string   // the part asked for
+	Burst      []string // the part asked for
+	BurstSize  int
 	Overdue    []string   // after the burst, earliest first
 	Upcoming   []Deadline // the next few
 	Unread     []string   // the keys whose time to be read has come
@@ -51,7 +52,8 @@ func (l *Ledger) Agenda(ctx context.Context, now int64, limit int, b Burst) (Age
 		return Agenda{}, fmt.Errorf("read the ledger's deadlines: %w", err)
 	}
 	a := Agenda{Overdue: overdue.Val(), Upcoming: deadlines(soon.Val()), Unread: unread.Val()}
-	a.Burst = burst.Val()[:min(max(int(burstSize.Val())-b.From, 0), len(burst.Val()))]
+	a.BurstSize = int(burstSize.Val())
+	a.Burst = burst.Val()[:min(max(a.BurstSize-b.From, 0), len(burst.Val()))]
 	if len(later.Val()) > 0 {
 		a.NextUnread = int64(later.Val()[0].Score) >> hintBits
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -68,31 +69,34 @@ func parseEntry(text string) (Entry, bool) {
 
 // Timers returns what the ledger holds about each key.
 func (l *Ledger) Timers(ctx context.Context, keys []string) ([]Timer, error) {
-	return l.timers(ctx, keys, true)
+	return l.Load(ctx, keys, &Memo{}, true)
 }
 
-// Entries is Timers for a caller that knows that no key is unread.
-func (l *Ledger) Entries(ctx context.Context, keys []string) ([]Timer, error) {
-	return l.timers(ctx, keys, false)
-}
-
-func (l *Ledger) timers(ctx context.Context, keys []string, anyUnread bool) ([]Timer, error) {
-	timers := make([]Timer, len(keys))
-	if len(keys) == 0 {
-		return timers, nil
+// Load is Timers for the writer, which may have read entries ahead, and may know that no key is unread.
+func (l *Ledger) Load(ctx context.Context, keys []string, memo *Memo, anyUnread bool) ([]Timer, error) {
+	timers, lacking := make([]Timer, len(keys)), keys[:0:0]
+	memo.take(keys, timers)
+	for i, key := range keys {
+		if !timers[i].Recorded {
+			lacking = append(slices.Grow(lacking, len(keys)-i), key)
+		}
 	}
 	pipe := l.servers.Client().Pipeline()
-	entries := pipe.HMGet(ctx, l.keys[timersTable], keys...)
-	unread := new(redis.FloatSliceCmd)
-	if anyUnread {
+	entries, unread := new(redis.SliceCmd), new(redis.FloatSliceCmd)
+	if len(lacking) > 0 {
+		entries = pipe.HMGet(ctx, l.keys[timersTable], lacking...)
+	}
+	if anyUnread && len(keys) > 0 {
 		unread = pipe.ZMScore(ctx, l.keys[unreadTable], keys...)
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, fmt.Errorf("read timers from the ledger: %w", err)
 	}
-	for i, entry := range entries.Val() {
-		if text, ok := entry.(string); ok {
-			timers[i].Entry, timers[i].Recorded = parseEntry(text)
+	for i, read := 0, entries.Val(); len(read) > 0; i++ {
+		if t := &timers[i]; !t.Recorded {
+			text, _ := read[0].(string)
+			t.Entry, t.Recorded = parseEntry(text)
+			read = read[1:]
 		}
 	}
 	for i, value := range unread.Val() {

@@ -76,16 +76,12 @@ func (b *batch) addLook(touched []string, readings map[string]*probe) {
 func (r *Recorder) commit(ctx context.Context, w *world) error {
 	b := &r.batch
 	defer b.reset()
-	load := r.Term.Entries
-	if r.anyUnread {
-		load = r.Term.Timers
-	}
-	before, err := load(ctx, b.keys)
+	before, err := r.Term.Load(ctx, b.keys, r.agenda.Memo, r.anyUnread)
 	if err != nil {
 		return err
 	}
 	for i, key := range b.keys {
-		if b.sheets[i].spent = r.agenda.IsSpent(key, &before[i]); !b.sheets[i].spent {
+		if b.sheets[i].spent = r.agenda.Memo.IsSpent(key, &before[i]); !b.sheets[i].spent {
 			b.sheets[i].after = before[i]
 		}
 	}

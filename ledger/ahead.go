@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// An entry that was read ahead is given out once. Only the writer changes entries, and it loads each first,
+// so a copy that is still in the memo is up to date.
+
+// maxAhead bounds the bytes of what is read ahead, with noteSize for each entry's place in the map.
+const maxAhead, noteSize = 32 << 20, 40
+
+// place is where a memo's pages hold a key and its entry. A size of 0 is nowhere.
+type place struct {
+	page        int32
+	start, size uint32
+}
+
+// HasRoom reports whether more can be read ahead.
+func (m *Memo) HasRoom() bool { return m.size < maxAhead }
+
+// DropAhead lets go of what was read ahead.
+func (m *Memo) DropAhead() {
+	if m.pages, m.size = nil, 0; m.spent == 0 {
+		m.notes = map[uint64]note{}
+	}
+}
+
+// take fills in the timers whose entries were read ahead.
+func (m *Memo) take(keys []string, timers []Timer) {
+	if len(m.pages) == 0 {
+		return
+	}
+	for i, key := range keys {
+		hash := xxhash.Sum64String(key)
+		if at := m.notes[hash].place; at.size > 0 {
+			m.notes[hash] = note{} // not deleted, as it is about to be spent
+			if entry, ok := strings.CutPrefix(m.pages[at.page][at.start:][:at.size], key); ok {
+				timers[i].Entry, timers[i].Recorded = parseEntry(entry)
+			}
+		}
+	}
+}
+
+// CountDue returns how many timers are due from one time up to another.
+func (l *Ledger) CountDue(ctx context.Context, from, to int64) (int64, error) {
+	count, err := l.servers.Client().ZCount(ctx, l.keys[dueTable], strconv.FormatInt(from, 10), strconv.FormatInt(to, 10)).Result()
+	if err != nil {
+		return 0, fmt.Errorf("count the ledger's deadlines: %w", err)
+	}
+	return count, nil
+}
+
+// ReadAhead adds to m the entries of count timers: those that come last but for skip among the ones due up to end.
+func (l *Ledger) ReadAhead(ctx context.Context, m *Memo, end, skip, count int64) error {
+	stop, err := l.CountDue(ctx, 0, end)
+	if stop -= skip; err != nil || stop <= 0 {
+		return err
+	}
+	keys, err := l.servers.Client().ZRange(ctx, l.keys[dueTable], max(0, stop-count), stop-1).Result()
+	var entries []any
+	if len(keys) > 0 {
+		entries, err = l.servers.Client().HMGet(ctx, l.keys[timersTable], keys...).Result()
+	}
+	if err != nil {
+		return fmt.Errorf("read timers from the ledger: %w", err)
+	}
+	var page []byte
+	for i, value := range entries {
+		if entry, ok := value.(string); ok {
+			m.notes[xxhash.Sum64String(keys[i])] = note{place: place{int32(len(m.pages)), uint32(len(page)), uint32(len(keys[i]) + len(entry))}}
+			page = append(append(page, keys[i]...), entry...)
+		}
+	}
+	m.pages, m.size = append(m.pages, string(page)), m.size+len(page)+noteSize*len(keys)
+	return nil
+}
