@@ -81,7 +81,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	slot, cluster := topology.Slot(r.Queue.Key), r.Servers.Layout().Cluster()
 	r.hand = topology.OwnKeyIn(r.Term.Name(), "hand:"+r.Queue.Key, func(s int) bool { return !cluster || s == slot })
 	trouble := loop.Trouble{Log: r.Log.With("queue", r.Queue.Key), Failing: "cannot read a queue", Fixed: "reading the queue again"}
-	for rest := time.Duration(0); loop.Sleep(ctx, rest); {
+	for rest := time.Duration(0); loop.Signal(nil).WaitExactly(ctx, rest); {
 		var err error
 		// Members that have been taken are handed over even during a stop.
 		if rest, err = r.step(context.WithoutCancel(ctx)); errors.Is(err, ledger.ErrLeaseLost) {

@@ -102,7 +102,7 @@ func (r *Recorder) Run(ctx context.Context) error {
 			loop.Sleep(ctx, retryPause)
 			continue
 		}
-		r.scan.news.Wait(ctx, r.agenda.Rest())
+		r.scan.news.WaitExactly(ctx, r.agenda.Rest())
 	}
 }
 

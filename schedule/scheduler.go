@@ -77,7 +77,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer cancel()
 
 	trouble := loop.Trouble{Log: s.Log, Failing: "cannot run schedules", Fixed: "running schedules again"}
-	for rest, inForce := time.Duration(0), false; s.News.Wait(ctx, rest); {
+	for rest, inForce := time.Duration(0), false; s.News.WaitExactly(ctx, rest); {
 		var err error
 		if !s.loaded || s.stale.Load() {
 			err = s.refresh(ctx)

@@ -5,7 +5,12 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
+
+// timerSlack is how late a timer of the Go runtime may be on an idle machine.
+const timerSlack = 1200 * time.Microsecond
 
 // Signal wakes one loop. Raising it never blocks, and raises merge.
 type Signal chan struct{}
@@ -29,6 +34,28 @@ func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
 		select {
 		case <-s:
 		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// WaitExactly is Wait for a deadline that users see. Go's timers fire up to a millisecond late, so the kernel
+// times the last stretch.
+func (s Signal) WaitExactly(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		end, reached := time.Now().Add(d), make(chan struct{})
+		timer := time.AfterFunc(d-timerSlack, func() {
+			for time.Until(end) > 0 {
+				left := unix.NsecToTimeval(int64(max(0, time.Until(end))))
+				_, _ = unix.Select(0, nil, nil, nil, &left) // a signal may cut it short
+			}
+			close(reached)
+		})
+		defer timer.Stop()
+		select {
+		case <-s:
+		case <-reached:
 		case <-ctx.Done():
 		}
 	}
