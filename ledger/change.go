@@ -25,9 +25,10 @@ type Change struct {
 	// is a conflict; and the firings count as waiting since then.
 	At int64
 
-	commands []command
-	batches  map[string][]batch // by subject
-	spent    []byte
+	commands  []command
+	batches   map[string][]batch // by subject
+	spent     []byte
+	deadlines []Deadline
 }
 
 type command struct {
@@ -57,6 +58,11 @@ func (c *Change) Subjects() iter.Seq[string] { return maps.Keys(c.batches) }
 func (t *Term) Advance(ctx context.Context, c *Change, cursor *Cursor) error {
 	if len(c.spent) > 0 {
 		c.add("RPUSH", spentTable, c.spent)
+	}
+	// In order, each insertion finds most of its path through the sorted set in the processor's cache.
+	slices.SortFunc(c.deadlines, func(a, b Deadline) int { return cmp.Compare(a.Due, b.Due) })
+	for _, d := range c.deadlines {
+		c.add("ZADD", dueTable, d.Due, d.Key)
 	}
 	cursor.Commits++
 	next, _ := json.Marshal(cursor)

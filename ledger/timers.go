@@ -121,7 +121,7 @@ func (c *Change) Update(key string, before, after *Timer, bodyFired bool) {
 		c.add("HDEL", bodiesTable, ref)
 	}
 	if after.scheduled() && (!before.scheduled() || after.Due != before.Due) {
-		c.add("ZADD", dueTable, after.Due, member)
+		c.deadlines = append(c.deadlines, Deadline{key, after.Due})
 	} else if before.scheduled() && !after.scheduled() {
 		c.add("ZREM", dueTable, member)
 	}
