@@ -40,8 +40,12 @@ func (a *agenda) crowded() bool {
 
 type entryHeap []*entry
 
-func (h entryHeap) Len() int           { return len(h) }
-func (h entryHeap) Less(i, j int) bool { return h[i].wake < h[j].wake }
+func (h entryHeap) Len() int { return len(h) }
+
+// Less keeps a subject's runs of one instant together, so that they share a batch.
+func (h entryHeap) Less(i, j int) bool {
+	return h[i].wake < h[j].wake || h[i].wake == h[j].wake && h[i].Spec.Subject < h[j].Spec.Subject
+}
 
 func (h entryHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
