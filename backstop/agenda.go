@@ -31,6 +31,7 @@ type Agenda struct {
 	limit      int
 	publishing func() bool
 	known      ledger.Agenda
+	unread     map[string]bool
 	lookout    lookout
 
 	phase    phase
@@ -72,7 +73,10 @@ func (a *Agenda) Refresh(ctx context.Context) (err error) {
 	if a.known, err = a.ledger.Agenda(ctx, now, a.limit, ledger.Burst{End: a.burstEnd, From: from, Count: count}); err != nil {
 		return err
 	}
-	a.burst = a.known.Burst
+	a.burst, a.unread = a.known.Burst, make(map[string]bool, len(a.known.Unread))
+	for _, key := range a.known.Unread {
+		a.NoteUnread(key)
+	}
 	switch {
 	case a.phase == calm && len(a.known.Overdue) == a.limit:
 		a.phase, a.burstEnd, a.passed, a.left = rushing, now-1, a.limit, 0
@@ -105,8 +109,13 @@ func (a *Agenda) Overdue() []string {
 // Unread returns the keys to read now.
 func (a *Agenda) Unread() []string { return a.known.Unread }
 
-// AnyUnread reports whether any key is waiting to be read, now or later.
-func (a *Agenda) AnyUnread() bool { return len(a.known.Unread) > 0 || a.known.NextUnread != 0 }
+// MayBeUnread reports false for a key that surely does not wait to be read, now or later.
+func (a *Agenda) MayBeUnread(key string) bool {
+	return a.unread[key] || len(a.known.Unread) == a.limit || a.known.NextUnread != 0
+}
+
+// NoteUnread is told of each key that a commit leaves to be read.
+func (a *Agenda) NoteUnread(key string) { a.unread[key] = true }
 
 // Leave is told of each record that a commit ends or changes. It reports true where the entry of one that
 // ends is to be left behind.

@@ -46,10 +46,13 @@ type Scanner struct {
 func (s *Scanner) Run(ctx context.Context, settle bool, found func(Batch)) {
 	if settle {
 		started := time.Now()
-		s.settleSoonest(ctx, found)
+		keep := s.unrecorded
+		if !s.settleSoonest(ctx, found) {
+			keep = func(_ context.Context, _ *topology.Node, keys []string) ([]string, error) { return keys, nil }
+		}
 		var both sync.WaitGroup
 		both.Go(func() { s.settleAll(ctx, found) })
-		s.scan(ctx, 0, s.unrecorded, found)
+		s.scan(ctx, 0, keep, found)
 		both.Wait()
 		if ctx.Err() == nil {
 			found(Batch{Settled: true})
@@ -66,14 +69,17 @@ func (s *Scanner) Run(ctx context.Context, settle bool, found func(Batch)) {
 }
 
 // settleSoonest hands over the timers that will fire next, whose values may have changed in the gap.
-func (s *Scanner) settleSoonest(ctx context.Context, found func(Batch)) {
+// It reports whether there are any.
+func (s *Scanner) settleSoonest(ctx context.Context, found func(Batch)) (some bool) {
 	s.repeat(ctx, 0, func() (bool, error) {
 		keys, err := s.Ledger.Soonest(ctx, s.Ledger.Clock().Now(), soonest)
 		for part := range slices.Chunk(keys, step) {
 			found(Batch{Keys: part})
 		}
+		some = len(keys) > 0
 		return true, err
 	})
+	return some
 }
 
 // settleAll hands over every recorded timer.
@@ -90,7 +96,7 @@ func (s *Scanner) settleAll(ctx context.Context, found func(Batch)) {
 }
 
 // sieve keeps those of a node's keys that are to be read.
-type sieve func(ctx context.Context, node *topology.Node, keys []string, recorded []float64) []string
+type sieve func(ctx context.Context, node *topology.Node, keys []string) ([]string, error)
 
 // scan goes over the keys of every primary once.
 func (s *Scanner) scan(ctx context.Context, pause time.Duration, keep sieve, found func(Batch)) {
@@ -108,11 +114,9 @@ func (s *Scanner) scan(ctx context.Context, pause time.Duration, keep sieve, fou
 					return false, err
 				}
 				if keys = slices.DeleteFunc(keys, func(key string) bool { return !s.IsTimer(key) }); len(keys) > 0 {
-					recorded, err := s.Ledger.Deadlines(ctx, keys)
-					if err != nil {
+					if keys, err = keep(ctx, node, keys); err != nil {
 						return false, err
 					}
-					keys = keep(ctx, node, keys, recorded)
 				}
 				if cursor = next; len(keys) > 0 {
 					found(Batch{Keys: keys})
@@ -125,19 +129,24 @@ func (s *Scanner) scan(ctx context.Context, pause time.Duration, keep sieve, fou
 
 // unrecorded keeps the keys that the ledger lacks. While settling, the walk over the ledger has the others,
 // unless their record is overdue: that may be a spent one, which is removed without a look at the key.
-func (s *Scanner) unrecorded(_ context.Context, _ *topology.Node, keys []string, recorded []float64) (lacking []string) {
+func (s *Scanner) unrecorded(ctx context.Context, _ *topology.Node, keys []string) (lacking []string, err error) {
+	recorded, err := s.Ledger.Deadlines(ctx, keys)
 	now := float64(s.Ledger.Clock().Now())
-	for i, key := range keys {
-		if recorded[i] <= now {
-			lacking = append(lacking, key)
+	for i, due := range recorded {
+		if due <= now {
+			lacking = append(lacking, keys[i])
 		}
 	}
-	return lacking
+	return lacking, err
 }
 
 // outdated keeps the keys whose deadline is not the ledger's. It reads no values, so a routine scan does not
 // make keys look recently used. Where writes are not heard, any timer's value may have changed, so all are kept.
-func (s *Scanner) outdated(ctx context.Context, node *topology.Node, keys []string, recorded []float64) []string {
+func (s *Scanner) outdated(ctx context.Context, node *topology.Node, keys []string) ([]string, error) {
+	recorded, err := s.Ledger.Deadlines(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
 	pipe := node.Client.Pipeline()
 	actual := make([]*redis.Cmd, len(keys))
 	for i, key := range keys {
@@ -152,7 +161,7 @@ func (s *Scanner) outdated(ctx context.Context, node *topology.Node, keys []stri
 			differing = append(differing, key)
 		}
 	}
-	return differing
+	return differing, nil
 }
 
 // repeat calls try until it is done or ctx ends. A failed try is repeated after a while.

@@ -69,42 +69,48 @@ func parseEntry(text string) (Entry, bool) {
 
 // Timers returns what the ledger holds about each key.
 func (l *Ledger) Timers(ctx context.Context, keys []string) ([]Timer, error) {
-	return l.Load(ctx, keys, &Memo{}, true)
+	return l.Load(ctx, keys, &Memo{}, func(string) bool { return true })
 }
 
-// Load is Timers for the writer, which may have read entries ahead, and may know that no key is unread.
-func (l *Ledger) Load(ctx context.Context, keys []string, memo *Memo, anyUnread bool) ([]Timer, error) {
-	timers, lacking := make([]Timer, len(keys)), keys[:0:0]
+// Load is Timers for the writer, which may have read entries ahead, and mostly knows which keys are not unread.
+func (l *Ledger) Load(ctx context.Context, keys []string, memo *Memo, mayBeUnread func(key string) bool) ([]Timer, error) {
+	timers := make([]Timer, len(keys))
 	memo.take(keys, timers)
-	for i, key := range keys {
-		if !timers[i].Recorded {
-			lacking = append(slices.Grow(lacking, len(keys)-i), key)
-		}
-	}
+	lacking, lackingAt := pick(keys, func(i int) bool { return !timers[i].Recorded })
+	doubtful, doubtfulAt := pick(keys, func(i int) bool { return mayBeUnread(keys[i]) })
+
 	pipe := l.servers.Client().Pipeline()
 	entries, unread := new(redis.SliceCmd), new(redis.FloatSliceCmd)
 	if len(lacking) > 0 {
 		entries = pipe.HMGet(ctx, l.keys[timersTable], lacking...)
 	}
-	if anyUnread && len(keys) > 0 {
-		unread = pipe.ZMScore(ctx, l.keys[unreadTable], keys...)
+	if len(doubtful) > 0 {
+		unread = pipe.ZMScore(ctx, l.keys[unreadTable], doubtful...)
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, fmt.Errorf("read timers from the ledger: %w", err)
 	}
-	for i, read := 0, entries.Val(); len(read) > 0; i++ {
-		if t := &timers[i]; !t.Recorded {
-			text, _ := read[0].(string)
-			t.Entry, t.Recorded = parseEntry(text)
-			read = read[1:]
-		}
+	for i, entry := range entries.Val() {
+		t := &timers[lackingAt[i]]
+		text, _ := entry.(string)
+		t.Entry, t.Recorded = parseEntry(text)
 	}
 	for i, value := range unread.Val() {
-		if t, score := &timers[i], int64(value); score != 0 {
+		if t, score := &timers[doubtfulAt[i]], int64(value); score != 0 {
 			t.Unread, t.ReadAt, t.Hints = true, score>>hintBits, Hints(score&(1<<hintBits-1))
 		}
 	}
 	return timers, nil
+}
+
+// pick returns the wanted keys and their places.
+func pick(keys []string, wanted func(i int) bool) (picked []string, places []int) {
+	for i, key := range keys {
+		if wanted(i) {
+			picked, places = append(slices.Grow(picked, len(keys)-i), key), append(slices.Grow(places, len(keys)-i), i)
+		}
+	}
+	return picked, places
 }
 
 // Update adds the writes that turn a key's record from before into after. Where a firing has taken over

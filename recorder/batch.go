@@ -76,7 +76,7 @@ func (b *batch) addLook(touched []string, readings map[string]*probe) {
 func (r *Recorder) commit(ctx context.Context, w *world) error {
 	b := &r.batch
 	defer b.reset()
-	before, err := r.Term.Load(ctx, b.keys, r.agenda.Memo, r.anyUnread)
+	before, err := r.Term.Load(ctx, b.keys, r.agenda.Memo, r.agenda.MayBeUnread)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,9 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 		if !r.agenda.Leave(&change, key, &before[i], s.spent, !t.Recorded && !t.Unread) {
 			change.Update(key, &before[i], t, s.bodyFired)
 		}
-		r.anyUnread = r.anyUnread || t.Unread
+		if t.Unread {
+			r.agenda.NoteUnread(key)
+		}
 	}
 	r.agenda.Finish(&change)
 

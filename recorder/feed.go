@@ -51,9 +51,9 @@ func (f *feed) stop() {
 	f.running.Wait()
 }
 
-// take returns keys to read. They are among its keys again until committed is called.
+// take returns keys to read. It returns them again until committed is called.
 func (f *feed) take() []string {
-	for len(f.batches) > 0 && len(f.held.Keys) < batchSize*3/4 && !f.held.Settled {
+	for len(f.batches) > 0 && len(f.held.Keys) < batchSize/2 && !f.held.Settled {
 		b := <-f.batches
 		f.held = backstop.Batch{Keys: append(f.held.Keys, b.Keys...), Settled: b.Settled}
 	}

@@ -27,6 +27,9 @@ type look struct {
 	layout *topology.Layout
 	visits []*visit
 	probes map[string]*probe
+
+	deferred int   // reads left to a later round for their size
+	failure  error // why a key could not be read
 }
 
 func (r *Recorder) newLook(streams []*subscriber.Stream) *look {
@@ -63,12 +66,13 @@ func (l *look) touch(keys []string) {
 }
 
 func (l *look) read(keys []string) {
-	for _, key := range keys {
+	probes := make([]probe, len(keys))
+	for i, key := range keys {
 		if l.probes[key] != nil {
 			continue
 		}
-		p := &probe{key: key, reading: reading{retryIn: retryLater}}
-		l.probes[key] = p
+		p := &probes[i]
+		p.key, p.retryIn, l.probes[key] = key, retryLater, p
 		if v := l.owner(key); v != nil && l.IsTimer(key) {
 			v.probes = append(v.probes, p)
 		}

@@ -131,7 +131,7 @@ func (l *look) redirect(p *probe, err error) *visit {
 		if redis.HasErrorPrefix(err, "NOSCRIPT") {
 			p.retryIn = 0
 		} else if p.from.stream.Err() == nil {
-			l.readError = err
+			l.failure = err
 		}
 		return nil
 	}

@@ -56,14 +56,13 @@ type Recorder struct {
 	batch            batch
 	scan             feed
 	unexplained      bool
-	anyUnread        bool      // false saves asking for the hints of each key
 	echoes, arrivals sightings // expiries; reads on the target of a migration
 	lastAsk          time.Time
 
-	readLimit, deferred int
-	readError, denied   error
-	evictions           rate.Sometimes
-	reads               loop.Trouble
+	readLimit int
+	denied    error
+	evictions rate.Sometimes
+	reads     loop.Trouble
 }
 
 // Run records until ctx ends, and then commits what it has heard so far.

@@ -14,7 +14,7 @@ import (
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
-// batchSize bounds the events, touches and reads of one commit, and so how long it blocks Redis.
+// batchSize is the measure for the events, touches and reads of one commit, and so for how long it blocks Redis.
 const batchSize = 1000
 
 // migrationMemory is how long after an ASK redirection a slot is taken to be migrating.
@@ -32,7 +32,6 @@ type reach struct {
 func (r *Recorder) round(ctx context.Context) error {
 	streams := r.streams()
 	l := r.newLook(streams)
-	r.anyUnread = r.agenda.AnyUnread()
 	var overdue []string
 	if len(l.visits) > 0 || r.Subscriber == nil {
 		overdue = r.agenda.Overdue()
@@ -43,17 +42,16 @@ func (r *Recorder) round(ctx context.Context) error {
 		l.read(r.agenda.Unread()[:min(r.readLimit, len(r.agenda.Unread()))])
 		l.read(r.scan.take())
 	}
-	r.deferred, r.readError = 0, nil
 	l.run(ctx)
 	if len(l.probes) > 0 {
-		r.reads.Report(ctx, r.readError)
-		if r.denied = nil; redis.IsPermissionError(r.readError) {
-			r.denied = r.readError
+		r.reads.Report(ctx, l.failure)
+		if r.denied = nil; redis.IsPermissionError(l.failure) {
+			r.denied = l.failure
 		}
 	}
 	// Asking for more long values than fit the budget only costs time.
-	if r.readLimit = min(2*r.readLimit, batchSize); r.deferred > 0 {
-		r.readLimit = max(8, len(l.probes)-r.deferred)
+	if r.readLimit = min(2*r.readLimit, batchSize); l.deferred > 0 {
+		r.readLimit = min(max(8, len(l.probes)-l.deferred), batchSize)
 	}
 
 	reaches, w, err := r.locate(ctx, l, streams)
@@ -86,6 +84,7 @@ func (r *Recorder) round(ctx context.Context) error {
 
 	if r.scan.settled() {
 		r.echoes.keep(l.layout.Primaries)
+		r.arrivals.keep(l.layout.Primaries)
 	}
 	r.scan.committed()
 	for _, reach := range reaches {
