@@ -16,8 +16,8 @@ import (
 const (
 	// A lane sends its next parcel before the last is acknowledged, so that JetStream never waits for Redis.
 	// All of them take at most three quarters of the window.
-	laneParcels = 6
-	parcelFirings, parcelBytes = 1200, 1<<19
+	laneParcels                = 6
+	parcelFirings, parcelBytes = 1200, 1 << 19
 
 	minPause = 50 * time.Millisecond
 	maxPause = 2 * time.Second

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -113,6 +114,24 @@ func TestWithOnlyExChangesBetweenScansDegradeAsDocumented(t *testing.T) {
 	assert.Equal(t, "missed", w.stream.Want("t:created").Payload)
 	w.ledger.WaitForgotten(keys...)
 	w.wantNone("t:deleted", "t:persisted")
+}
+
+func TestWithOnlyExEachDeletedTimerIsForgottenAfterOneCanary(t *testing.T) {
+	t.Parallel()
+	w := newServers(t, flagsArg, "Ex", "--rename-command", "CONFIG", "")
+	keys, due := numbered("t:", 4), w.redis.Now().Add(soon)
+	w.each(keys, func(i int, key string) command {
+		return command{"SET", key, "v", "PXAT", due.UnixMilli() + 700*int64(i)}
+	})
+	w.startBridge("TTLBRIDGE_BACKSTOP_INTERVAL=1h")
+	w.ledger.WaitRecorded(keys...)
+	w.each(keys, func(_ int, key string) command { return command{"DEL", key} })
+	w.stillBefore(due)
+	w.ledger.WaitForgotten(keys...)
+	reads := regexp.MustCompile(`cmdstat_getrange:calls=(\d+)`).FindStringSubmatch(fmt.Sprint(w.redis.Do("INFO", "commandstats")))
+	count, err := strconv.Atoi(reads[1])
+	require.NoError(t, err)
+	assert.LessOrEqual(t, count, 5*len(keys), "adopted, found missing and confirmed: three reads each, and some to spare")
 }
 
 // documented returns the block of docs/production.md whose fence has the label.

@@ -120,6 +120,11 @@ func (s *Subscriber) Hearing() (whole bool, err error) {
 // listen runs one stream after another on node.
 func (s *Subscriber) listen(ctx context.Context, node *topology.Node) {
 	trouble := loop.Trouble{Log: s.log.With("server", node.Addr), Failing: "not hearing Redis", Fixed: "hearing Redis again"}
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.problems, node)
+	}()
 	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
 		pause = min(2*pause+10*time.Millisecond, CanaryInterval/2)
 		err := s.runStream(ctx, node, func() {
@@ -160,7 +165,8 @@ func (s *Subscriber) runStream(ctx context.Context, node *topology.Node, proven 
 		s.News.Raise()
 		proven()
 	}
-	for err == nil && loop.Sleep(stream.ended, CanaryInterval/50) && stream.hurry.Wait(stream.ended, CanaryInterval) {
+	// The pause comes second: a proof counts only if it is clearly later than the round that asked for it.
+	for err == nil && stream.hurry.Wait(stream.ended, CanaryInterval) && loop.Sleep(stream.ended, CanaryInterval/50) {
 		err = stream.check(ctx)
 	}
 	stream.end(err)
