@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -216,6 +217,18 @@ func TestTheDocumentedACLIsEnoughAndAllOfItIsUsed(t *testing.T) {
 		}
 	}
 	assert.NotEqual(t, "OK", w.redis.Do("ACL", "DRYRUN", "ttlbridge", "DEL", "order:older"), "it may only read timers")
+}
+
+func TestARunWaitsWhileTheACLRefusesAPartOfItsCommit(t *testing.T) {
+	t.Parallel()
+	w := newServers(t, flagsArg, fullFlags)
+	applyACL(t, []*testkit.Redis{w.redis}, "redis-acl")
+	runs := w.subscribe("orders.cancel", func(*nats.Msg) {})
+	w.startBridge(append(asRedisUser, orderRoute)...)
+	w.askJob(http.StatusOK, "PUT", "daily", `{"subject":"orders.cancel","every":"24h","initial_delay":"10ms"}`)
+	w.bridge.WaitLog("does not allow ZREMRANGEBYSCORE")
+	w.redis.Do("ACL", "SETUSER", "ttlbridge", "+zremrangebyscore")
+	testkit.Eventually(t, func() bool { return len(runs()) == 1 }, "the run")
 }
 
 func TestTheDocumentedACLIsEnoughWithSentinel(t *testing.T) {

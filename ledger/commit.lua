@@ -2,7 +2,7 @@
 -- ARGV: lease token; the time in ms that Redis must have reached;
 --       the number of a hash, a field of it ('' for none), and the value that field must have;
 --       then for each command its name, the number of its key, how many arguments follow, and those.
--- Errors: LEASE, CONFLICT.
+-- Errors: LEASE, CONFLICT, NOPERM.
 local token, at, hash, field, expected = unpack(ARGV, 1, 5)
 if not holds(token) then return redis.error_reply('LEASE lost') end
 if at ~= '0' and micros() < at * 1000 then return redis.error_reply('CONFLICT with the time') end
@@ -10,7 +10,16 @@ if field ~= '' and (redis.call('HGET', KEYS[tonumber(hash)], field) or '') ~= ex
   return redis.error_reply('CONFLICT with a stored value')
 end
 
+-- Redis does not undo the writes before a command that it refuses.
 local i = 6
+while ARGV[i] and redis.acl_check_cmd do
+  if not redis.acl_check_cmd(ARGV[i], state, 0, 0) then
+    return redis.error_reply('NOPERM the ACL does not allow ' .. ARGV[i])
+  end
+  i = i + 3 + ARGV[i + 2]
+end
+
+i = 6
 while ARGV[i] do
   local last = i + 2 + ARGV[i + 2]
   redis.call(ARGV[i], KEYS[tonumber(ARGV[i + 1])], unpack(ARGV, i + 3, last))
