@@ -158,7 +158,10 @@ func (e *entry) finish(id, at int64, how result, err string) {
 		e.open, e.ended = 0, max(min(at, cmp.Or(e.expires, never)), e.opened)
 	}
 	for i := range e.runs {
-		if r := &e.runs[i]; e.runID(r.due, r.manual) == id && r.result != succeeded && r.result != failed {
+		if r := &e.runs[i]; e.runID(r.due, r.manual) == id {
+			if r.result == succeeded || r.result == failed {
+				return // the first report counts
+			}
 			r.result, r.ended, r.err = how, at, shorten(err)
 		}
 	}
