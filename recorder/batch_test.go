@@ -19,6 +19,11 @@ func TestOnlyTheLastExpiriesOfAnotherNodeCountAsEchoes(t *testing.T) {
 	assert.True(t, echoes.elsewhere(promoted, "last"))
 	assert.False(t, echoes.elsewhere(promoted, "long before"), "set again in the gap, it must fire")
 	assert.False(t, echoes.elsewhere(old, "last"))
+
+	echoes.age(old, 800+echoSpan)
+	assert.True(t, echoes.elsewhere(promoted, "last"))
+	echoes.age(old, 3000)
+	assert.False(t, echoes.elsewhere(promoted, "last"), "the old primary was quiet for long, so its replica had this")
 }
 
 func TestASourcesExpiryDoesNotTakeTheBodyOfALifeThatWasJustMovedOnTheTarget(t *testing.T) {

@@ -105,8 +105,8 @@ func (r *Recorder) round(ctx context.Context) error {
 	return nil
 }
 
-// locate finds the cursor in each stream. A live stream that does not reach back to it means a gap.
-// Ended streams come first, as their events are older.
+// locate finds the cursor in each stream, and returns how far to apply each and what the streams say of the world.
+// A live stream that does not reach back to the cursor means a gap. Ended streams come first, as their events are older.
 func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.Stream) ([]reach, *world, error) {
 	w := &world{now: r.Term.Clock().Now(), before: math.MaxInt64, provenAt: math.MaxInt64, trusted: true}
 	w.migrating = time.Since(r.lastAsk) < migrationMemory
@@ -114,7 +114,9 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 	gapEnd, cause := int64(0), ""
 	gap := func(end int64, why string) { gapEnd, cause = max(gapEnd, end), why }
 	for _, stream := range streams {
-		positioned := stream.Positioned()
+		positioned, health := stream.Positioned(), stream.Health()
+		proofAge := time.Since(health.ProvenAt).Milliseconds() + 1
+		r.echoes.age(stream.Node, stream.Node.Clock.Now()-proofAge)
 		found := stream.Seek(r.cursor.Positions[stream.Node.ID])
 		i := slices.IndexFunc(l.visits, func(v *visit) bool { return v.stream == stream && !v.failed })
 		if i < 0 && found {
@@ -125,9 +127,10 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 			r.Subscriber.Forget(stream)
 			continue
 		}
-		v, health := l.visits[i], stream.Health()
+		v := l.visits[i]
 		reaches = append(reaches, reach{stream, v.closed, v.closed.Seq, false})
-		w.after, w.provenAt, w.trusted = max(w.after, v.closed.Time), min(w.provenAt, w.now-time.Since(health.ProvenAt).Milliseconds()-1), w.trusted && health.Hints
+		w.after, w.provenAt = max(w.after, v.closed.Time), min(w.provenAt, w.now-proofAge)
+		w.trusted = w.trusted && health.Hints
 		if v.opened != nil {
 			w.before = min(w.before, v.opened.Time)
 		}

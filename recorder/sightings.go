@@ -28,7 +28,7 @@ type sightings struct {
 	nodes map[*topology.Node]*lately
 }
 
-// lately holds the hashes of a node's last two spans of keys, however long ago those were.
+// lately holds the hashes of a node's last two spans of keys.
 type lately struct {
 	since        int64
 	newer, older map[uint64]struct{}
@@ -46,6 +46,14 @@ func (s sightings) note(node *topology.Node, key string, at int64) {
 		l.since, l.newer, l.older = at, map[uint64]struct{}{}, l.newer
 	}
 	l.newer[maphash.String(sightingSeed, key)] = struct{}{}
+}
+
+// age is told that node was still a primary at the given time, and forgets what it saw long before.
+// What a node saw last before it failed is kept, however long its successor takes.
+func (s sightings) age(node *topology.Node, at int64) {
+	if l := s.nodes[node]; l != nil && at-l.since > 2*s.span {
+		delete(s.nodes, node)
+	}
 }
 
 // elsewhere reports whether key was seen lately on a node other than this one.
