@@ -1,16 +1,13 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/ttlbridge/ttlbridge/dispatch"
+	"github.com/ttlbridge/ttlbridge/queue"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
@@ -34,11 +31,6 @@ func (s *Service) OwnKeys(ctx context.Context, progress func(addr string)) ([]st
 	return slices.Compact(keys), nil
 }
 
-// heldScript reads a queue's hand, unless the ledger has its token and so its members.
-var heldScript = redis.NewScript(`
-local hand = redis.call('HMGET', KEYS[1], 'token', 'members')
-return hand[1] and hand[1] ~= ARGV[1] and cmsgpack.unpack(hand[2]) or {}`)
-
 // Held is a member that a bridge took from its queue, and stopped before it had fired.
 type Held struct {
 	Queue  string `json:"queue"` // both percent-encoded
@@ -48,17 +40,12 @@ type Held struct {
 // HeldMembers returns those that lie in any of the keys of OwnKeys.
 func (s *Service) HeldMembers(ctx context.Context, keys []string) (held []Held, _ error) {
 	for _, key := range keys {
-		queue, isHand := strings.CutPrefix(key[strings.IndexByte(key, '}'):], "}:ttlbridge.hand:")
-		if !isHand {
-			continue
-		}
-		token, err1 := s.Ledger.LastHandover(ctx, queue)
-		pairs, err2 := heldScript.RunRO(ctx, s.Servers.Client(), []string{key}, token).StringSlice()
-		if err := cmp.Or(err1, err2); err != nil {
+		name, members, err := queue.Held(ctx, s.Servers, s.Ledger, key)
+		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", dispatch.EncodeKey(key), err)
 		}
-		for pair := range slices.Chunk(pairs, 2) {
-			held = append(held, Held{dispatch.EncodeKey(queue), dispatch.EncodeKey(pair[0])})
+		for _, member := range members {
+			held = append(held, Held{dispatch.EncodeKey(name), dispatch.EncodeKey(member)})
 		}
 	}
 	return held, nil

@@ -80,7 +80,7 @@ func (a *Agenda) Refresh(ctx context.Context) (err error) {
 	switch {
 	case a.phase == calm && len(a.known.Overdue) == a.limit:
 		a.phase, a.burstEnd, a.passed, a.left = rushing, now-1, a.limit, 0
-	case a.phase == rushing && (len(a.burst) == 0 || a.left >= a.known.BurstSize): // first: Finish would take an empty page for the sweep's end
+	case a.phase == rushing && (len(a.burst) == 0 || a.left >= a.known.BurstSize): // first: EndSweep would take an empty page for the sweep's end
 		a.phase, a.rested, a.burst = resting, time.Now(), nil
 		a.lookout.stop(a.Memo)
 	case a.phase == rushing && a.Memo.Full():
@@ -117,9 +117,9 @@ func (a *Agenda) MayBeUnread(key string) bool {
 // NoteUnread is told of each key that a commit leaves to be read.
 func (a *Agenda) NoteUnread(key string) { a.unread[key] = true }
 
-// Leave is told of each record that a commit ends or changes. It reports true where the entry of one that
+// LeaveSpent is told of each record that a commit ends or changes. It reports true where the entry of one that
 // ends is to be left behind.
-func (a *Agenda) Leave(c *ledger.Change, key string, t *ledger.Timer, spent, ends bool) bool {
+func (a *Agenda) LeaveSpent(c *ledger.Change, key string, t *ledger.Timer, spent, ends bool) bool {
 	if a.phase != rushing && a.phase != resting || !t.Recorded || t.Due > a.burstEnd {
 		return false
 	}
@@ -138,8 +138,8 @@ func (a *Agenda) Leave(c *ledger.Change, key string, t *ledger.Timer, spent, end
 	return false
 }
 
-// Finish adds the end of a burst to a commit, once the sweep finds nothing more.
-func (a *Agenda) Finish(c *ledger.Change) {
+// EndSweep adds the end of a burst to a commit, once the sweep finds nothing more.
+func (a *Agenda) EndSweep(c *ledger.Change) {
 	if a.phase == sweeping && len(a.burst) == 0 {
 		a.Memo.Clear(c)
 		a.phase, a.burstEnd = calm, 0

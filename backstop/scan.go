@@ -33,12 +33,12 @@ type Batch struct {
 
 // Scanner finds the keys whose record may be missing or out of date.
 type Scanner struct {
-	Servers  *topology.Servers
-	Ledger   *ledger.Ledger
-	IsTimer  func(key string) bool
-	Hints    func() bool // whether writes are heard
-	Interval time.Duration
-	Log      *slog.Logger
+	Servers     *topology.Servers
+	Ledger      *ledger.Ledger
+	IsTimer     func(key string) bool
+	HearsWrites func() bool
+	Interval    time.Duration
+	Log         *slog.Logger
 }
 
 // Run scans until ctx ends, and hands what it finds to found, which blocks until there is room.
@@ -60,7 +60,7 @@ func (s *Scanner) Run(ctx context.Context, settle bool, found func(Batch)) {
 		}
 	}
 	for loop.Sleep(ctx, s.Interval) {
-		if s.Hints() {
+		if s.HearsWrites() {
 			s.scan(ctx, routinePause, s.outdated, found)
 		} else {
 			s.scan(ctx, time.Millisecond, s.outdated, found) // nothing else finds timers
@@ -154,10 +154,10 @@ func (s *Scanner) outdated(ctx context.Context, node *topology.Node, keys []stri
 	}
 	_, _ = pipe.Exec(ctx) // a key whose command fails is handed over, and the writer's read deals with it
 	var differing []string
-	hints := s.Hints()
+	heard := s.HearsWrites()
 	for i, key := range keys {
 		due, err := actual[i].Int64()
-		if err != nil || float64(max(due, 0)) != recorded[i] || due > 0 && !hints {
+		if err != nil || float64(max(due, 0)) != recorded[i] || due > 0 && !heard {
 			differing = append(differing, key)
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // Every instance listens to Redis. The one that holds the lease also writes: it records timers and publishes
 // firings. The lease is judged by Redis alone, in every script that writes, so an instance that wrongly
-// believes itself the writer can change nothing.
+// believes itself the writer can change nothing in the ledger.
 package bridge
 
 import (

@@ -11,8 +11,8 @@ func outdone(me ledger.Instance, instances []ledger.Instance) bool {
 		if other.Settings == me.Settings && fitter(other, me) {
 			return true
 		}
-		// In a rolling deploy newer settings win, unless they would stop delivery.
-		if newer(other.Settings, me, instances) && (other.Publishes || !me.Publishes) {
+		// The settings of the latest start win, as in a rolling deploy, unless they would stop delivery.
+		if startedLast(other.Settings, me, instances) && (other.Publishes || !me.Publishes) {
 			return true
 		}
 	}
@@ -29,8 +29,8 @@ func fitter(other, me ledger.Instance) bool {
 	return other.Publishes && !me.Publishes
 }
 
-// newer reports whether the instance that started last, of those with these settings or with mine, has these.
-func newer(settings string, me ledger.Instance, instances []ledger.Instance) bool {
+// startedLast reports whether the instance that started last, of those with these settings or with mine, has these.
+func startedLast(settings string, me ledger.Instance, instances []ledger.Instance) bool {
 	latest := me
 	for _, other := range instances {
 		later := other.Started > latest.Started || other.Started == latest.Started && other.ID > latest.ID

@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	flagsSetting = "notify-keyspace-events"
-	canaryTTL    = 50 * time.Millisecond
+	canaryTTL = 50 * time.Millisecond
 )
 
 // flagsOf says which flags each event proves. A full server may evict the canary, and then would have told its expiry too.
@@ -82,10 +81,10 @@ func (e *exam) hearCanary(ctx context.Context, node *topology.Node) (proven stri
 
 // checkFlags believes the canary, and the setting only about evictions, which no canary can cause.
 func (e *exam) checkFlags(ctx context.Context, node *topology.Node, proven string) {
-	have, err := setting(ctx, node.Client, flagsSetting)
-	fix := fmt.Sprintf("CONFIG SET %s '%s', and the same in redis.conf; a running bridge sets them itself where it may", flagsSetting, have+subscriber.MissingFlags(have))
+	have, err := setting(ctx, node.Client, subscriber.FlagsSetting)
+	fix := fmt.Sprintf("CONFIG SET %s '%s', and the same in redis.conf; a running bridge sets them itself where it may", subscriber.FlagsSetting, have+subscriber.MissingFlags(have))
 	if err != nil {
-		fix = fmt.Sprintf("add %s to %s in redis.conf or the service's console, as this user may not use CONFIG", subscriber.Flags, flagsSetting)
+		fix = fmt.Sprintf("add %s to %s in redis.conf or the service's console, as this user may not use CONFIG", subscriber.Flags, subscriber.FlagsSetting)
 	}
 	if err != nil || !strings.Contains(subscriber.MissingFlags(have), "e") {
 		proven += "e"

@@ -11,9 +11,6 @@ import (
 
 // This file has what only people ask of the ledger. No call blocks Redis for long.
 
-// keptSamples is the length of the history.
-const keptSamples = 720
-
 // Counts returns how many timers are recorded and how many schedules exist.
 func (l *Ledger) Counts(ctx context.Context) (timers, schedules int64, err error) {
 	pipe := l.servers.Client().Pipeline()
@@ -67,17 +64,4 @@ func (l *Ledger) Waiting(ctx context.Context, subject, key string) (*Firing, err
 		}
 		after = names[len(names)-1]
 	}
-}
-
-// AddSample appends to the history that the console plots, and drops the oldest.
-func (t *Term) AddSample(ctx context.Context, sample []byte) error {
-	var c Change
-	c.add("RPUSH", historyTable, sample)
-	c.add("LTRIM", historyTable, -keptSamples, -1)
-	return t.commit(ctx, &c, guard{})
-}
-
-// Samples returns the history, oldest first.
-func (l *Ledger) Samples(ctx context.Context) ([]string, error) {
-	return l.servers.Client().LRange(ctx, l.keys[historyTable], 0, -1).Result()
 }

@@ -45,9 +45,9 @@ const (
 	schedulesTable              // hash: name → definition
 	progressTable               // hash: name → what has become of it
 	namesTable                  // sorted set: the schedules' names in order
-	editsTable                  // sorted set: names by the revision of their last edit, until the writer has read it
+	editsTable                  // sorted set: names by the revision of their last edit, until the next commit of runs
 	historyTable                // list: recent rates and lateness, for the console
-	spentTable                  // list: ids of fired timers whose entries have yet to be removed
+	spentTable                  // list: the key's hash and the id of timers that have ended, but whose entries are still there
 )
 
 var tableNames = []string{

@@ -84,7 +84,7 @@ func (c *Change) SetProgress(name string, progress []byte) {
 	c.add("HSET", progressTable, name, progress)
 }
 
-// Define adds the write of a schedule's definition, or with "" its removal.
+// Define adds the write of a schedule's definition, or with "" its removal, as edit.lua does for others than the writer.
 func (c *Change) Define(name, definition string) {
 	if definition != "" {
 		c.add("HSET", schedulesTable, name, definition)

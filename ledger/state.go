@@ -104,7 +104,7 @@ func (t *Term) Beat(ctx context.Context, me Instance, announce bool, action Acti
 	reply, err := beatScript.Run(ctx, t.servers.Client(), t.keys,
 		Format, rand.Text(), LeaseTTL.Milliseconds(), me.ID, record, t.Token, string(action)).Slice()
 	if err != nil {
-		return State{}, fmt.Errorf("renew the lease: %w", err)
+		return State{}, fmt.Errorf("update the shared state: %w", err)
 	}
 	micros, _ := reply[0].(int64)
 	t.Clock().Observe(sent, micros)

@@ -79,7 +79,7 @@ type Runner struct {
 // Run fires due members until ctx ends. It returns ledger.ErrLeaseLost when the term is over.
 func (r *Runner) Run(ctx context.Context) error {
 	slot, cluster := topology.Slot(r.Queue.Key), r.Servers.Layout().Cluster()
-	r.hand = topology.OwnKeyIn(r.Term.Name(), "hand:"+r.Queue.Key, func(s int) bool { return !cluster || s == slot })
+	r.hand = topology.OwnKeyIn(r.Term.Name(), handPrefix+r.Queue.Key, func(s int) bool { return !cluster || s == slot })
 	trouble := loop.Trouble{Log: r.Log.With("queue", r.Queue.Key), Failing: "cannot read a queue", Fixed: "reading the queue again"}
 	for rest := time.Duration(0); loop.Signal(nil).WaitExactly(ctx, rest); {
 		var err error

@@ -114,14 +114,14 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 		if s.touched && !s.heard && !before[i].Recorded && !t.Recorded {
 			change.Unlist(key)
 		}
-		if !r.agenda.Leave(&change, key, &before[i], s.spent, !t.Recorded && !t.Unread) {
+		if ends := !t.Recorded && !t.Unread; !r.agenda.LeaveSpent(&change, key, &before[i], s.spent, ends) {
 			change.Update(key, &before[i], t, s.bodyFired)
 		}
 		if t.Unread {
 			r.agenda.NoteUnread(key)
 		}
 	}
-	r.agenda.Finish(&change)
+	r.agenda.EndSweep(&change)
 
 	if err := r.Term.Advance(ctx, &change, &r.cursor); err != nil {
 		return err
@@ -134,7 +134,7 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 func (r *Recorder) applyEvents(w *world, cluster bool, emit func(place int, f ledger.Firing)) {
 	places := r.batch.places
 	// Only in a gap can a key have been set unheard, so at other times nothing is taken for an echo.
-	wary := cluster && !w.trusted && r.hints()
+	wary := cluster && !w.trusted && r.hearsWrites()
 	for _, p := range r.batch.passages {
 		for i := range p.events {
 			t, e := &r.batch.sheets[places[i]].after, &p.events[i]

@@ -191,6 +191,8 @@ func (w *world) gone(t *ledger.Timer, r *reading) (f ledger.Firing, fired bool) 
 	case t.Hints&ledger.Suspect != 0:
 		w.unexplained = true
 		return f, false
+	default:
+		// Its expiry would have been heard, so it was removed unheard.
 	}
 	*t = ledger.Timer{}
 	return f, fired

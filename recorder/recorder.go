@@ -76,7 +76,7 @@ func (r *Recorder) Run(ctx context.Context) error {
 	if r.Subscriber != nil {
 		r.scan.news = r.Subscriber.News
 		r.scan.scanner = &backstop.Scanner{
-			Servers: r.Servers, Ledger: r.Term.Ledger, IsTimer: r.IsTimer, Hints: r.hints, Interval: r.ScanInterval, Log: r.Log,
+			Servers: r.Servers, Ledger: r.Term.Ledger, IsTimer: r.IsTimer, HearsWrites: r.hearsWrites, Interval: r.ScanInterval, Log: r.Log,
 		}
 	}
 	defer r.scan.stop()
@@ -145,10 +145,10 @@ func (r *Recorder) streams() []*subscriber.Stream {
 	return r.Subscriber.Streams()
 }
 
-// hints reports whether writes are heard on every primary.
-func (r *Recorder) hints() bool {
+// hearsWrites reports whether writes are heard on every primary.
+func (r *Recorder) hearsWrites() bool {
 	for _, stream := range r.streams() {
-		if stream.Err() == nil && !stream.Health().Hints {
+		if stream.Err() == nil && !stream.Health().HearsWrites {
 			return false
 		}
 	}

@@ -130,7 +130,7 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 		v := l.visits[i]
 		reaches = append(reaches, reach{stream, v.closed, v.closed.Seq, false})
 		w.after, w.provenAt = max(w.after, v.closed.Time), min(w.provenAt, w.now-proofAge)
-		w.trusted = w.trusted && health.Hints
+		w.trusted = w.trusted && health.HearsWrites
 		if v.opened != nil {
 			w.before = min(w.before, v.opened.Time)
 		}

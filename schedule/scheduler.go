@@ -194,6 +194,25 @@ func (s *Scheduler) decide(now int64, changed map[*entry]struct{}) *ledger.Chang
 	return change
 }
 
+// commit stores changes that memory already has. If that fails, what may differ is read again.
+func (s *Scheduler) commit(ctx context.Context, changes ...*ledger.Change) error {
+	for _, change := range changes {
+		if change.Empty() {
+			continue
+		}
+		if err := s.Term.CommitRuns(ctx, change, s.revision.Load()); err != nil {
+			// After a conflict nothing was written. After any other error, who knows.
+			s.loaded = s.loaded && errors.Is(err, ledger.ErrConflict)
+			s.stale.Store(true)
+			return err
+		}
+		s.revision.Add(1)
+		s.Committed(change)
+	}
+	s.doubted = s.doubted[:0]
+	return nil
+}
+
 // review files a schedule under the time when it next needs attention.
 func (s *Scheduler) review(e *entry) {
 	if e.blocked() && e.expires == 0 {

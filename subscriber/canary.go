@@ -28,7 +28,7 @@ var (
 	canaryScript = redis.NewScript(CanarySource)
 
 	// ErrNoEvents says that a key expired and Redis did not tell.
-	ErrNoEvents = errors.New("expiry events are off: set " + flagsSetting + " to " + Flags + " on the server, or in the service's console")
+	ErrNoEvents = errors.New("expiry events are off: set " + FlagsSetting + " to " + Flags + " on the server, or in the service's console")
 	errMoving   = errors.New("the canary's slot is moving")
 )
 
@@ -43,20 +43,15 @@ func (s *Stream) check(ctx context.Context) error {
 	first := before.Since == 0
 	now, err := s.sendCanary(ctx)
 	var refusal error
-	if first || errors.Is(err, ErrNoEvents) || err == nil && before.Hints && !now.Hints {
+	if first || errors.Is(err, ErrNoEvents) || err == nil && before.HearsWrites && !now.HearsWrites {
 		var restored bool
-		if restored, refusal = mergeFlags(ctx, s.Node.Client); restored || !first {
-			s.doubt(ctx)
-		}
-		if restored {
-			s.sub.log.Info("added flags to "+flagsSetting, "server", s.Node.Addr, "needed", Flags)
-		}
+		restored, refusal = s.restoreFlags(ctx, first)
 		// Another instance may have added them while the canary was under way.
-		if spoilt := errors.Is(err, ErrNoEvents) || err == nil && !now.Hints; restored || spoilt && refusal == nil {
+		if spoilt := errors.Is(err, ErrNoEvents) || err == nil && !now.HearsWrites; restored || spoilt && refusal == nil {
 			now, err = s.sendCanary(ctx)
 		}
-	} else if err == nil && now.Hints && !before.Hints {
-		s.doubt(ctx) // writes went unheard until now
+	} else if err == nil && now.HearsWrites && !before.HearsWrites {
+		s.announceGap(ctx) // writes went unheard until now
 	}
 	switch {
 	case errors.Is(err, errMoving) && !first:
@@ -66,23 +61,34 @@ func (s *Stream) check(ctx context.Context) error {
 		return fmt.Errorf("%w (%w)", err, refusal)
 	case err != nil && !errors.Is(err, errMoving):
 		return err
-	case !now.Hints && (first || before.Hints):
-		s.sub.log.Warn("writes are not heard, so timers are found only by scans: set "+flagsSetting+" to "+Flags, "server", s.Node.Addr)
+	case !now.HearsWrites && (first || before.HearsWrites):
+		s.sub.log.Warn("writes are not heard, so timers are found only by scans: set "+FlagsSetting+" to "+Flags, "server", s.Node.Addr)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.health.ProvenAt, s.health.Hints = now.ProvenAt, now.Hints
+	s.health.ProvenAt, s.health.HearsWrites = now.ProvenAt, now.HearsWrites
 	if first {
 		s.health.Since = s.Node.Clock.Now()
 	}
 	return nil
 }
 
+// restoreFlags adds the flags that are missing. Unless the stream is new and none were, something has gone unheard.
+func (s *Stream) restoreFlags(ctx context.Context, first bool) (restored bool, refusal error) {
+	if restored, refusal = mergeFlags(ctx, s.Node.Client); restored || !first {
+		s.announceGap(ctx)
+	}
+	if restored {
+		s.sub.log.Info("added flags to "+FlagsSetting, "server", s.Node.Addr, "needed", Flags)
+	}
+	return restored, refusal
+}
+
 // Prove asks for the next canary now.
 func (s *Stream) Prove() { s.hurry.Raise() }
 
-// doubt tells every instance that its stream has a hole, whether or not its own canary fell into it.
-func (s *Stream) doubt(ctx context.Context) {
+// announceGap tells every instance that its stream has a hole, whether or not its own canary fell into it.
+func (s *Stream) announceGap(ctx context.Context) {
 	notice := doubtNotice + strconv.FormatInt(s.Node.Clock.Now()+1, 10)
 	if err := s.Node.Client.Publish(ctx, s.markChannel, notice).Err(); err != nil {
 		s.end(err)
@@ -93,7 +99,7 @@ func (s *Stream) doubt(ctx context.Context) {
 // A node without slots can hold no canary; there only the mark is checked, and the flags are taken on trust.
 func (s *Stream) sendCanary(ctx context.Context) (Health, error) {
 	layout := s.sub.servers.Layout()
-	result := Health{Hints: true, ProvenAt: time.Now()}
+	result := Health{HearsWrites: true, ProvenAt: time.Now()}
 	var key string
 	var err error
 	if layout.Serves(s.Node) {
@@ -140,6 +146,6 @@ func judge(result Health, heard []string, err error) (Health, error) {
 	if !has("expired") && !has("evicted") {
 		return result, ErrNoEvents
 	}
-	result.Hints = has("set") && has("del") && has("hset")
+	result.HearsWrites = has("set") && has("del") && has("hset")
 	return result, nil
 }

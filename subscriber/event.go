@@ -3,7 +3,7 @@ package subscriber
 import "strconv"
 
 // Kind says what happened to a key. Only Expired is a verdict; the others are hints to read the key again.
-// Its values are stored in the ledger.
+// Value and Deadline are stored in the ledger.
 type Kind uint8
 
 // One event can be both Value and Deadline.

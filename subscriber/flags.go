@@ -12,7 +12,8 @@ import (
 // strings, hashes and eviction.
 const Flags = "Exg$he"
 
-const flagsSetting = "notify-keyspace-events"
+// FlagsSetting is the name under which Redis keeps the flags.
+const FlagsSetting = "notify-keyspace-events"
 
 // MissingFlags returns those of Flags that a value of notify-keyspace-events lacks.
 func MissingFlags(have string) string {
@@ -27,15 +28,15 @@ func MissingFlags(have string) string {
 
 // mergeFlags adds the missing flags to the server's and keeps everyone else's. It reports whether any were missing.
 func mergeFlags(ctx context.Context, client *redis.Client) (bool, error) {
-	values, err := client.ConfigGet(ctx, flagsSetting).Result()
+	values, err := client.ConfigGet(ctx, FlagsSetting).Result()
 	if err != nil {
 		return false, fmt.Errorf("CONFIG GET: %w", err)
 	}
-	missing := MissingFlags(values[flagsSetting])
+	missing := MissingFlags(values[FlagsSetting])
 	if missing == "" {
 		return false, nil
 	}
-	if err := client.ConfigSet(ctx, flagsSetting, values[flagsSetting]+missing).Err(); err != nil {
+	if err := client.ConfigSet(ctx, FlagsSetting, values[FlagsSetting]+missing).Err(); err != nil {
 		return false, fmt.Errorf("CONFIG SET: %w", err)
 	}
 	return true, nil

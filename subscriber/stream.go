@@ -40,10 +40,10 @@ type Stream struct {
 
 // Health is what is known of a stream's reliability. Numbers are Redis's milliseconds.
 type Health struct {
-	Since     int64     // every expiry from then on was heard, unless DoubtedAt is later
-	DoubtedAt int64     // when some instance last found flags missing and restored them
-	ProvenAt  time.Time // when the last canary that was heard to expire was set
-	Hints     bool      // whether that canary's writes were heard too
+	Since       int64     // every expiry from then on was heard, unless DoubtedAt is later
+	DoubtedAt   int64     // when some instance last found flags missing and restored them
+	ProvenAt    time.Time // when the last canary that was heard to expire was set
+	HearsWrites bool      // whether that canary's writes were heard too
 }
 
 // Health returns the stream's reliability.
