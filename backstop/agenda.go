@@ -77,6 +77,14 @@ func (a *Agenda) Refresh(ctx context.Context) (err error) {
 	for _, key := range a.known.Unread {
 		a.NoteUnread(key)
 	}
+	if a.turn(now); a.phase != calm {
+		return nil
+	}
+	return a.lookout.watch(ctx, a.ledger, a.Memo, now, a.known.Upcoming)
+}
+
+// turn moves to the phase that what is known calls for.
+func (a *Agenda) turn(now int64) {
 	switch {
 	case a.phase == calm && len(a.known.Overdue) == a.limit:
 		a.phase, a.burstEnd, a.passed, a.left = rushing, now-1, a.limit, 0
@@ -88,10 +96,7 @@ func (a *Agenda) Refresh(ctx context.Context) (err error) {
 	case a.phase == rushing:
 		a.passed += len(a.burst)
 		a.burst = slices.DeleteFunc(a.burst, a.Memo.WasSpent) // Redis has expired them by itself
-	case a.phase == calm:
-		return a.lookout.watch(ctx, a.ledger, a.Memo, now, a.known.Upcoming)
 	}
-	return nil
 }
 
 // Overdue returns the keys to look at now.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -129,10 +128,7 @@ func TestWithOnlyExEachDeletedTimerIsForgottenAfterOneCanary(t *testing.T) {
 	w.each(keys, func(_ int, key string) command { return command{"DEL", key} })
 	w.stillBefore(due)
 	w.ledger.WaitForgotten(keys...)
-	reads := regexp.MustCompile(`cmdstat_getrange:calls=(\d+)`).FindStringSubmatch(fmt.Sprint(w.redis.Do("INFO", "commandstats")))
-	count, err := strconv.Atoi(reads[1])
-	require.NoError(t, err)
-	assert.LessOrEqual(t, count, 5*len(keys), "adopted, found missing and confirmed: three reads each, and some to spare")
+	assert.LessOrEqual(t, w.calls("getrange"), 5*len(keys), "adopted, found missing and confirmed: three reads each, and some to spare")
 }
 
 // documented returns the block of docs/production.md whose fence has the label.
@@ -228,7 +224,7 @@ func TestARunWaitsWhileTheACLRefusesAPartOfItsCommit(t *testing.T) {
 	w.askJob(http.StatusOK, "PUT", "daily", `{"subject":"orders.cancel","every":"24h","initial_delay":"10ms"}`)
 	w.bridge.WaitLog("does not allow ZREMRANGEBYSCORE")
 	w.redis.Do("ACL", "SETUSER", "ttlbridge", "+zremrangebyscore")
-	testkit.Eventually(t, func() bool { return len(runs()) == 1 }, "the run")
+	testkit.Eventually(t, func() bool { return len(runs) == 1 }, "the run")
 }
 
 func TestTheDocumentedACLIsEnoughWithSentinel(t *testing.T) {

@@ -191,6 +191,15 @@ func (w *world) catchUp() {
 	w.ledger.WaitRead()
 }
 
+// calls returns how often Redis has run a command.
+func (w *world) calls(name string) (n int) {
+	w.t.Helper()
+	_, rest, _ := strings.Cut(fmt.Sprint(w.redis.Do("INFO", "commandstats")), "cmdstat_"+name+":calls=")
+	_, err := fmt.Sscanf(rest, "%d", &n)
+	require.NoError(w.t, err)
+	return n
+}
+
 // stillBefore guards a test whose steps must beat a deadline against blaming the bridge.
 func (w *world) stillBefore(due time.Time) {
 	w.t.Helper()

@@ -31,13 +31,16 @@ type note struct {
 	place
 }
 
+// NewMemo returns a memo that knows nothing.
+func NewMemo() *Memo { return &Memo{notes: map[uint64]note{}} }
+
 // Memo reads what an earlier term, or an earlier attempt, has left to remove.
 func (l *Ledger) Memo(ctx context.Context) (*Memo, error) {
 	lists, err := l.servers.Client().LRange(ctx, l.keys[spentTable], 0, -1).Result()
 	if err != nil {
 		return nil, fmt.Errorf("read the ledger's spent timers: %w", err)
 	}
-	m := &Memo{notes: map[uint64]note{}}
+	m := NewMemo()
 	for _, list := range lists {
 		for ; len(list) >= 16; list = list[16:] {
 			m.spend(bigEndian(list[:8]), bigEndian(list[8:16]))
@@ -83,6 +86,6 @@ func (m *Memo) spend(hash, id uint64) {
 
 // Clear forgets the spent timers, once all their entries have been removed.
 func (m *Memo) Clear(c *Change) {
-	*m = Memo{notes: map[uint64]note{}}
+	*m = *NewMemo()
 	c.add("LTRIM", spentTable, 1, 0)
 }

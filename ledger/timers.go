@@ -69,7 +69,7 @@ func parseEntry(text string) (Entry, bool) {
 
 // Timers returns what the ledger holds about each key.
 func (l *Ledger) Timers(ctx context.Context, keys []string) ([]Timer, error) {
-	return l.Load(ctx, keys, &Memo{}, func(string) bool { return true })
+	return l.Load(ctx, keys, NewMemo(), func(string) bool { return true })
 }
 
 // Load is Timers for the writer, which may have read entries ahead, and mostly knows which keys are not unread.

@@ -253,6 +253,16 @@ func TestALateOrRepeatedReportNeverEndsANewerRun(t *testing.T) {
 	assert.Equal(t, []string{"ok", "running"}, w.results())
 }
 
+func TestASecondReportIsNoSuccess(t *testing.T) {
+	w := newWriter(t, config.Schedule{Every: "10s", Overlap: "skip"})
+	w.at(t0)
+	id := w.open
+	w.finish(id, t0+second, failed, "no disk")
+	w.finish(id, t0+2*second, succeeded, "")
+	assert.Equal(t, []string{"failed"}, w.results())
+	assert.Zero(t, w.lastSuccess)
+}
+
 func TestAManualRunIsExtraAndTakesThePlaceOfTheOpenOne(t *testing.T) {
 	w := newWriter(t, config.Schedule{Every: "10s", Overlap: "skip"})
 	planned, _ := w.once(t0)

@@ -1,0 +1,50 @@
+package dispatch
+
+import (
+	"context"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestAMessageCountsAsStoredOnlyIfItWas(t *testing.T) {
+	const stored, repeated, alsoElsewhere, refused, lost, withheld = 0, 1, 2, 3, 4, 5
+	ended, end := context.WithCancel(t.Context())
+	end()
+	rapid.Check(t, func(t *rapid.T) {
+		count := rapid.IntRange(crowd-2, crowd+2*sharedBy).Draw(t, "count")
+		// Mishaps come close together, so that one can hide another.
+		first := rapid.IntRange(0, count-1).Draw(t, "first")
+		fates := rapid.MapOfN(rapid.IntRange(first, first+sharedBy), rapid.IntRange(repeated, withheld), 0, 4).Draw(t, "fates")
+		f := newFlight("s", count, rapid.Bool().Draw(t, "share"))
+		f.forget = func() {}
+		spoilt := map[int]bool{}
+		for i := range count {
+			group, ack := i/f.groupSize, answer{stream: 1, seq: uint64(i + 1)}
+			switch fates[i] {
+			case stored:
+				f.hear(group, ack)
+			case repeated:
+				f.hear(group, ack)
+				f.hear(group, ack)
+			case alsoElsewhere:
+				f.hear(group, ack)
+				f.hear(group, answer{stream: 2, seq: uint64(i + 1000)})
+			case refused:
+				f.hear(group, answer{err: errNoStream})
+			case withheld:
+				f.withhold(i, nats.ErrMaxPayload)
+			}
+			spoilt[group] = spoilt[group] || fates[i] == refused || fates[i] == lost
+		}
+		for i, result := range f.Wait(ended) {
+			if spoilt[i/f.groupSize] || fates[i] == withheld {
+				require.Error(t, result, "message %d", i)
+			} else {
+				require.NoError(t, result, "message %d", i)
+			}
+		}
+	})
+}
