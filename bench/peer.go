@@ -31,13 +31,14 @@ type driver struct {
 }
 
 var (
-	bridge    = peer{"ttlbridge", func(ctx context.Context, r *rig) (driver, error) { return startBridge(ctx, r) }}
-	schedules = peer{"nats", startSchedules}
-	bullMQ    = peer{"bullmq", startBullMQ}
-	textbook  = peer{"textbook", startTextbook}
-	limit     = peer{"limit", startLimit}
+	bridge      = peer{"ttlbridge", func(ctx context.Context, r *rig) (driver, error) { return startBridge(ctx, r) }}
+	schedules   = peer{"nats", startSchedules}
+	bullMQ      = peer{"bullmq", startTunedBullMQ}
+	stockBullMQ = peer{"stock-bullmq", startBullMQ}
+	textbook    = peer{"textbook", startTextbook}
+	limit       = peer{"limit", startLimit}
 
-	peers = []peer{bridge, schedules, bullMQ, textbook, limit}
+	peers = []peer{bridge, schedules, bullMQ, stockBullMQ, textbook, limit}
 )
 
 // setKeys sets each timer as a Redis key with a deadline.

@@ -28,6 +28,15 @@ func checkNode(ctx context.Context) error {
 	return nil
 }
 
+// startTunedBullMQ first raises hz: the worker waits in a blocking command, and a quiet Redis notices
+// its timeout only that often a second.
+func startTunedBullMQ(ctx context.Context, r *rig) (driver, error) {
+	if err := r.redis.ConfigSet(ctx, "hz", "500").Err(); err != nil {
+		return driver{}, fmt.Errorf("configure Redis: %w", err)
+	}
+	return startBullMQ(ctx, r)
+}
+
 // startBullMQ runs a producer and a worker, each in a Node.js of its own. bullmq.js describes their lines.
 // A job has arrived when the worker's handler is called: there is no hop through NATS.
 func startBullMQ(ctx context.Context, r *rig) (driver, error) {
@@ -38,10 +47,6 @@ func startBullMQ(ctx context.Context, r *rig) (driver, error) {
 		if _, err := output(ctx, "npm", "ci", "--no-audit", "--no-fund"); err != nil {
 			return driver{}, fmt.Errorf("%w: install npm, or leave bullmq out of -peers", err)
 		}
-	}
-	// The worker waits in a blocking command, and a quiet Redis notices its timeout only hz times a second.
-	if err := r.redis.ConfigSet(ctx, "hz", "500").Err(); err != nil {
-		return driver{}, fmt.Errorf("configure Redis: %w", err)
 	}
 	_, arrivals, err := r.startNode(ctx, roleWorker, "work", strconv.Itoa(*concurrencyFlag))
 	if err != nil {

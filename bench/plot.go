@@ -66,11 +66,12 @@ var looks = map[string]struct {
 	colour color.RGBA
 	mark   draw.GlyphDrawer
 }{
-	bridge.name:    {"ttlbridge", color.RGBA{0, 114, 178, 255}, draw.CircleGlyph{}},
-	schedules.name: {"NATS schedules", color.RGBA{0, 158, 115, 255}, draw.BoxGlyph{}},
-	bullMQ.name:    {"BullMQ", color.RGBA{213, 94, 0, 255}, draw.PyramidGlyph{}},
-	textbook.name:  {"Textbook", color.RGBA{204, 121, 167, 255}, draw.SquareGlyph{}},
-	limit.name:     {"JetStream's limit", color.RGBA{150, 150, 150, 255}, draw.RingGlyph{}},
+	bridge.name:      {"ttlbridge", color.RGBA{0, 114, 178, 255}, draw.CircleGlyph{}},
+	schedules.name:   {"NATS schedules", color.RGBA{0, 158, 115, 255}, draw.BoxGlyph{}},
+	bullMQ.name:      {"BullMQ", color.RGBA{213, 94, 0, 255}, draw.PyramidGlyph{}},
+	stockBullMQ.name: {"BullMQ, hz 10", color.RGBA{230, 159, 0, 255}, draw.TriangleGlyph{}},
+	textbook.name:    {"Textbook", color.RGBA{204, 121, 167, 255}, draw.SquareGlyph{}},
+	limit.name:       {"JetStream's limit", color.RGBA{150, 150, 150, 255}, draw.RingGlyph{}},
 }
 
 // plotRates draws a bar for each peer's median, and its range as a whisker.

@@ -18,7 +18,7 @@ func burst() scenario {
 		name: "burst",
 		about: fmt.Sprintf("%s timers are due in one millisecond. The rate is their number over the time from the deadline "+
 			"to the last arrival. CPU includes setting them.", number(count)),
-		columns: columnsFor(nil, measure, peers...),
+		columns: columnsFor(nil, measure, bridge, schedules, bullMQ, textbook, limit),
 		plot:    plotRates,
 	}
 }

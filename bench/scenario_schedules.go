@@ -28,6 +28,7 @@ func manySchedules() scenario {
 			with("every", 1, timing{Every: "1s"}),
 			with("cron", 1, timing{Cron: "* * * * * *"}),
 			with("every, "+number(groups)+" subjects", groups, timing{Every: "1s"}),
+			with("cron, "+number(groups)+" subjects", groups, timing{Cron: "* * * * * *"}),
 		},
 	}
 }
