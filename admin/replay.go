@@ -43,7 +43,7 @@ func (s *Service) Replay(ctx context.Context, subject string, since, until time.
 	flush := func() {
 		results := make([]error, len(group))
 		if !dryRun {
-			results = publisher.Send(subject, len(group), false, func(i int) *nats.Msg { return group[i] }).Wait(ctx)
+			results = publisher.Send(subject, len(group), false, func(i int) *nats.Msg { return group[i] }).Wait(ctx, nil)
 		}
 		for _, result := range results {
 			if failure = cmp.Or(failure, result); result == nil {

@@ -25,6 +25,7 @@ const (
 	// of a commit whose reply was lost, or brought back by a restore.
 	sweepInterval = time.Second
 	maxOrders     = 500 // in one pass
+	finishTimeout = 200 * time.Millisecond
 )
 
 // Dispatcher publishes during one term.
@@ -52,7 +53,7 @@ type Dispatcher struct {
 func New(term *ledger.Term, publisher *Publisher, streams *Streams, m *metrics.Metrics, log *slog.Logger) *Dispatcher {
 	return &Dispatcher{
 		term: term, publisher: publisher, streams: streams, metrics: m, log: log, news: loop.NewSignal(),
-		lanes: map[string]*lane{}, window: &window{}, composer: newComposer(term.Ledger),
+		lanes: map[string]*lane{}, window: &window{publisher: publisher}, composer: newComposer(term.Ledger),
 	}
 }
 
@@ -61,7 +62,7 @@ func (d *Dispatcher) Announce(c *ledger.Change) { d.wake(slices.Collect(c.Subjec
 
 // Run publishes until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) {
-	defer d.waiters.Wait()
+	defer d.finish(ctx)
 	d.waiters.Go(func() {
 		for wait := time.Duration(0); loop.Sleep(ctx, wait); wait = sweepInterval {
 			backlog, _ := d.term.Backlog(ctx) // the lease loop reports a Redis that is away
@@ -70,13 +71,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	})
 	trouble := loop.Trouble{Log: d.log, Failing: "cannot read the outbox", Fixed: "reading the outbox again"}
 	for wait := time.Hour; d.news.Wait(ctx, wait); {
-		d.mu.Lock()
-		tasks := d.tasks
-		d.tasks, d.working = nil, true
-		d.mu.Unlock()
-		for _, task := range tasks {
-			task()
-		}
+		d.runTasks()
 		err := d.pass(ctx)
 		working := d.tend(ctx) && err == nil
 		d.mu.Lock()
@@ -89,8 +84,18 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			loop.Sleep(ctx, minPause)
 			d.news.Raise()
 		} else if d.window.full() {
-			wait = windowPatience
+			wait = d.window.patience()
 		}
+	}
+}
+
+// finish hands in the last receipts, or a restart after the duplicate window would store those messages again.
+func (d *Dispatcher) finish(ctx context.Context) {
+	d.waiters.Wait()
+	if d.runTasks(); !d.done.Empty() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+		defer cancel()
+		_, _ = d.term.Next(ctx, d.done, nil, ledger.Load{}) // failing that, the next term sends them again
 	}
 }
 
@@ -116,6 +121,16 @@ func (d *Dispatcher) post(task func()) {
 	d.news.Raise()
 }
 
+func (d *Dispatcher) runTasks() {
+	d.mu.Lock()
+	tasks := d.tasks
+	d.tasks, d.working = nil, true
+	d.mu.Unlock()
+	for _, task := range tasks {
+		task()
+	}
+}
+
 func (d *Dispatcher) wake(subjects []string) {
 	if len(subjects) == 0 {
 		return
@@ -123,7 +138,7 @@ func (d *Dispatcher) wake(subjects []string) {
 	d.post(func() {
 		for _, subject := range subjects {
 			if d.lanes[subject] == nil {
-				d.lanes[subject] = &lane{Dispatcher: d, subject: subject}
+				d.lanes[subject] = &lane{Dispatcher: d, subject: subject, outcomes: map[firingID]outcome{}}
 			}
 			d.lanes[subject].waiting = true
 		}
@@ -133,8 +148,8 @@ func (d *Dispatcher) wake(subjects []string) {
 // pass hands in the receipts, and sends a parcel for as many ready lanes as the window has room for.
 // The map's random order is what makes that fair.
 func (d *Dispatcher) pass(ctx context.Context) error {
-	if d.window.full() && time.Since(d.window.moved) >= windowPatience {
-		d.window = &window{}
+	if d.window.full() && d.window.patience() <= 0 {
+		d.window = &window{publisher: d.publisher}
 	}
 	var orders []ledger.Order
 	for _, l := range d.lanes {

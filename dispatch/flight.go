@@ -28,6 +28,7 @@ type Flight struct {
 	groupSize int
 	landed    chan struct{}
 	forget    func()
+	silent    bool // it has been given up for lack of answers; set before it lands
 
 	mu      sync.Mutex
 	results []error // errUnanswered until the message's group is settled
@@ -60,8 +61,18 @@ func newFlight(subject string, count int, share bool) *Flight {
 }
 
 // Wait returns each message's outcome: nil where JetStream has stored it, now or earlier.
-func (f *Flight) Wait(ctx context.Context) []error {
+// ahead, if not nil, is the subject's previous flight, which someone waits for. Until that has landed, no answer is overdue.
+func (f *Flight) Wait(ctx context.Context, ahead *Flight) []error {
 	defer f.forget()
+	if ahead != nil {
+		select {
+		case <-f.landed:
+		case <-ahead.landed:
+			if ahead.silent {
+				f.fail(errUnanswered)
+			}
+		}
+	}
 	for last := len(f.groups); ; {
 		select {
 		case <-f.landed:
@@ -111,6 +122,9 @@ func (f *Flight) withhold(i int, err error) {
 func (f *Flight) fail(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.open > 0 {
+		f.silent = errors.Is(err, errUnanswered)
+	}
 	for i := range f.groups {
 		f.settle(i, f.groups[i].missing, err)
 	}

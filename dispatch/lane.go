@@ -15,9 +15,9 @@ import (
 
 const (
 	// A lane sends its next parcel before the last is acknowledged, so that JetStream never waits for Redis.
-	// All of them take at most three quarters of the window.
-	laneParcels                = 6
-	parcelFirings, parcelBytes = 1200, 1 << 19
+	// It stops well short of the window, which leaves room for other subjects even if its own answers never come.
+	laneParcels, laneFirings, laneBytes = 6, windowFirings * 2 / 3, windowBytes / 2
+	parcelFirings, parcelBytes          = 1200, 512 << 10
 
 	minPause = 50 * time.Millisecond
 	maxPause = 2 * time.Second
@@ -30,6 +30,8 @@ type lane struct {
 	subject   string
 	waiting   bool // the outbox may hold batches that are not under way
 	underWay  []*ledger.Parcel
+	load      ledger.Load // of those
+	latest    *Flight     // of the last of those
 	preparing bool
 
 	failing bool
@@ -39,7 +41,7 @@ type lane struct {
 	noted   string // the error that the ledger has
 
 	// What partly failed parcels have achieved, by firing. A retry then sends only the rest.
-	// Once this is not nil, every message gets an answer of its own.
+	// While there are any, every message gets an answer of its own.
 	outcomes map[firingID]outcome
 }
 
@@ -57,7 +59,8 @@ func (l *lane) outcome(f *ledger.Firing) outcome { return l.outcomes[firingID{f.
 
 // ready reports whether the lane wants a parcel now.
 func (l *lane) ready() bool {
-	free := len(l.underWay) == 0 || len(l.underWay) < laneParcels && !l.failing
+	room := len(l.underWay) < laneParcels && l.load.Firings < laneFirings && l.load.Bytes < laneBytes
+	free := len(l.underWay) == 0 || room && !l.failing
 	return l.waiting && free && !l.preparing && l.failure == nil && l.publisher.conn.IsConnected() && l.streams.Known(l.subject)
 }
 
@@ -86,20 +89,24 @@ func (l *lane) send(ctx context.Context, parcel ledger.Parcel) {
 	}
 	probe, whole, w := l.failing, !l.failing || len(sending) <= 1, l.window
 	if probe {
-		sending, w = sending[:min(1, len(sending))], &window{} // it may wait in vain, so it takes no room
+		sending, w = sending[:min(1, len(sending))], &window{publisher: l.publisher} // it may wait in vain, so it takes no room
 	}
-	flight := l.publisher.Send(l.subject, len(sending), l.outcomes == nil, func(i int) *nats.Msg {
+	flight := l.publisher.Send(l.subject, len(sending), len(l.outcomes) == 0, func(i int) *nats.Msg {
 		return l.composer.compose(l.subject, sending[i], l.outcome(sending[i]).cut)
 	})
 	for i := range parcel.Firings {
 		parcel.Firings[i].Body.Data = "" // long bodies must not outlive the window
 	}
-	w.add(len(sending), parcel.Bytes)
-	l.underWay = append(l.underWay, &parcel)
+	load, ahead := ledger.Load{Firings: len(sending), Bytes: parcel.Bytes}, l.latest
+	w.add(load)
+	l.underWay, l.load, l.latest = append(l.underWay, &parcel), l.load.Plus(load), flight
 	l.waiters.Go(func() {
-		results := flight.Wait(ctx)
+		results := flight.Wait(ctx, ahead)
 		l.post(func() {
-			w.add(-len(sending), -parcel.Bytes)
+			w.add(load.Negated())
+			if l.load = l.load.Plus(load.Negated()); l.latest == flight {
+				l.latest = nil
+			}
 			l.land(&parcel, sending, results, whole)
 			if probe && l.failure == nil {
 				l.mend(ctx)
@@ -119,21 +126,17 @@ func (l *lane) land(parcel *ledger.Parcel, sent []*ledger.Firing, results []erro
 		}
 		return
 	}
-	if l.waiting = true; l.outcomes == nil {
-		l.outcomes = map[firingID]outcome{}
-	}
+	l.waiting = true
 	for i, result := range results {
 		o := l.outcome(sent[i])
 		switch {
 		case result == nil:
 			o.stored = true
 		case errors.Is(result, errOneTooLarge): // the retry tells which
-			continue
 		case isTooLarge(result) && o.cut < cutKey:
 			o.cut++
 		default:
 			l.fail(result)
-			continue
 		}
 		l.outcomes[firingID{sent[i].ID, sent[i].Due}] = o
 	}

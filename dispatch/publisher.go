@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 )
@@ -19,8 +20,9 @@ var deniedSubject = regexp.MustCompile(`(?i)permissions violation for publish to
 // Publisher sends messages and collects JetStream's acknowledgements. It has an inbox of its own, because
 // a plain subscriber may reply first, and the client library would take that reply for the answer.
 type Publisher struct {
-	conn  *nats.Conn
-	inbox string
+	conn    *nats.Conn
+	inbox   string
+	answers atomic.Int64
 
 	mu      sync.Mutex
 	flights map[uint64]*Flight
@@ -92,6 +94,7 @@ func (p *Publisher) receive(msg *nats.Msg) {
 	f := p.flights[id]
 	p.mu.Unlock()
 	if f != nil && err1 == nil && err2 == nil {
+		p.answers.Add(1)
 		f.hear(int(i), answer)
 	}
 }

@@ -16,6 +16,12 @@ var nextScript = newScript(nextSource)
 // Load is an amount of firings.
 type Load struct{ Firings, Bytes int }
 
+// Plus returns the sum of two loads.
+func (l Load) Plus(other Load) Load { return Load{l.Firings + other.Firings, l.Bytes + other.Bytes} }
+
+// Negated returns what takes l away again.
+func (l Load) Negated() Load { return Load{-l.Firings, -l.Bytes} }
+
 // Order asks for the oldest part of a subject's outbox.
 type Order struct {
 	Subject string
