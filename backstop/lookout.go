@@ -11,6 +11,8 @@ const (
 	horizon, glance = 2000, 500
 	// surge is the rise in that count which announces a burst. A steady flow gains nothing from being read ahead.
 	surge = 10_000
+	// A larger burst than mostAhead would fit only in part, and needs the memory for its events.
+	mostAhead = 300_000
 	// aheadPage is how many entries are read between two rounds. It takes under a millisecond.
 	aheadPage = 500
 )
@@ -45,7 +47,7 @@ func (o *lookout) watch(ctx context.Context, l *ledger.Ledger, memo *ledger.Memo
 			last = 0
 		}
 		o.counted = now
-		if o.count, err = l.CountDue(ctx, now, now+horizon); o.count-last >= surge {
+		if o.count, err = l.CountDue(ctx, now, now+horizon); o.count-last >= surge && o.count <= mostAhead {
 			o.end, o.left = now+horizon, o.count
 		}
 	case now > o.end:

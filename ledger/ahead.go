@@ -13,12 +13,19 @@ import (
 // so a copy that is still in the memo is up to date.
 
 // maxAhead bounds the bytes of what is read ahead, with noteSize for each entry's place in the map.
-const maxAhead, noteSize = 32 << 20, 40
+const maxAhead, noteSize = 32 << 20, 24
 
-// place is where a memo's pages hold a key and its entry. A size of 0 is nowhere.
-type place struct {
-	page        int32
-	start, size uint32
+// A place is the number of a page, then where in it a key and its entry start, then their size.
+// The widths hold a page of 500 of the longest keys.
+const startBits, sizeBits = 27, 18
+
+func place(page, start, size int) note {
+	return note(page)<<(startBits+sizeBits) | note(start)<<sizeBits | note(size)
+}
+
+func (m *Memo) at(place note) string {
+	start, size := place>>sizeBits&(1<<startBits-1), place&(1<<sizeBits-1)
+	return m.pages[place>>(sizeBits+startBits)][start : start+size]
 }
 
 // HasRoom reports whether more can be read ahead.
@@ -38,9 +45,9 @@ func (m *Memo) take(keys []string, timers []Timer) {
 	}
 	for i, key := range keys {
 		hash := xxhash.Sum64String(key)
-		if at := m.notes[hash].place; at.size > 0 {
-			m.notes[hash] = note{} // not deleted, as it is about to be spent
-			if entry, ok := strings.CutPrefix(m.pages[at.page][at.start:][:at.size], key); ok {
+		if n := m.notes[hash]; n != 0 && n < spentBit {
+			m.notes[hash] = 0 // not deleted, as it is about to be spent
+			if entry, ok := strings.CutPrefix(m.at(n), key); ok {
 				timers[i].Entry, timers[i].Recorded = parseEntry(entry)
 			}
 		}
@@ -73,7 +80,7 @@ func (l *Ledger) ReadAhead(ctx context.Context, m *Memo, end, skip, count int64)
 	var page []byte
 	for i, value := range entries {
 		if entry, ok := value.(string); ok {
-			m.notes[xxhash.Sum64String(keys[i])] = note{place: place{int32(len(m.pages)), uint32(len(page)), uint32(len(keys[i]) + len(entry))}}
+			m.notes[xxhash.Sum64String(keys[i])] = place(len(m.pages), len(page), len(keys[i])+len(entry))
 			page = append(append(page, keys[i]...), entry...)
 		}
 	}

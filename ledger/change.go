@@ -48,7 +48,7 @@ func (c *Change) add(name string, table table, args ...any) {
 }
 
 // Empty reports whether the change does nothing.
-func (c *Change) Empty() bool { return len(c.commands)+len(c.batches) == 0 }
+func (c *Change) Empty() bool { return len(c.commands)+len(c.batches)+len(c.deadlines) == 0 }
 
 // Subjects yields the subjects on which the change fires.
 func (c *Change) Subjects() iter.Seq[string] { return maps.Keys(c.batches) }
@@ -58,11 +58,6 @@ func (c *Change) Subjects() iter.Seq[string] { return maps.Keys(c.batches) }
 func (t *Term) Advance(ctx context.Context, c *Change, cursor *Cursor) error {
 	if len(c.spent) > 0 {
 		c.add("RPUSH", spentTable, c.spent)
-	}
-	// In order, each insertion finds most of its path through the sorted set in the processor's cache.
-	slices.SortFunc(c.deadlines, func(a, b Deadline) int { return cmp.Compare(a.Due, b.Due) })
-	for _, d := range c.deadlines {
-		c.add("ZADD", dueTable, d.Due, d.Key)
 	}
 	cursor.Commits++
 	next, _ := json.Marshal(cursor)
@@ -82,6 +77,11 @@ type guard struct {
 
 // commit applies c if the term lasts and the guard holds.
 func (t *Term) commit(ctx context.Context, c *Change, g guard) error {
+	// In order, each insertion finds most of its path through the sorted set in the processor's cache.
+	slices.SortFunc(c.deadlines, func(a, b Deadline) int { return cmp.Compare(a.Due, b.Due) })
+	for _, d := range c.deadlines {
+		c.add("ZADD", dueTable, d.Due, d.Key)
+	}
 	c.addBatches(cmp.Or(c.At, t.Clock().Now()))
 	size := 5
 	for _, cmd := range c.commands {

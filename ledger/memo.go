@@ -25,11 +25,10 @@ type Memo struct {
 	size  int      // of what was read ahead
 }
 
-type note struct {
-	spentID uint64
-	spent   bool
-	place
-}
+// note is either spentBit and the rest of a spent timer's id, or the place of an entry that was read ahead.
+type note uint64
+
+const spentBit = 1 << 63
 
 // NewMemo returns a memo that knows nothing.
 func NewMemo() *Memo { return &Memo{notes: map[uint64]note{}} }
@@ -56,15 +55,14 @@ func (m *Memo) AnySpent() bool { return m.spent > 0 }
 func (m *Memo) Full() bool { return m.spent >= maxSpent }
 
 // WasSpent reports whether some life of key is spent.
-func (m *Memo) WasSpent(key string) bool { return m.notes[xxhash.Sum64String(key)].spent }
+func (m *Memo) WasSpent(key string) bool { return m.notes[xxhash.Sum64String(key)] >= spentBit }
 
 // IsSpent reports whether the record of key is spent, and so counts as none.
 func (m *Memo) IsSpent(key string, t *Timer) bool {
 	if !t.Recorded || m.spent == 0 {
 		return false
 	}
-	n := m.notes[xxhash.Sum64String(key)]
-	return n.spent && n.spentID == t.ID
+	return m.notes[xxhash.Sum64String(key)] == note(t.ID|spentBit)
 }
 
 // Spend notes in c that a record is spent, and reports false where it has to be removed at once instead.
@@ -80,7 +78,7 @@ func (m *Memo) Spend(c *Change, key string, t *Timer) bool {
 }
 
 func (m *Memo) spend(hash, id uint64) {
-	m.notes[hash] = note{spentID: id, spent: true}
+	m.notes[hash] = note(id | spentBit)
 	m.spent++
 }
 
