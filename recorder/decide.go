@@ -174,7 +174,7 @@ func (w *world) gone(t *ledger.Timer, r *reading) (f ledger.Firing, fired bool) 
 		return f, false
 	case moved && !w.trusted: // to a deadline that was never read, and may have fallen in the gap
 		f, fired = fire(t, ledger.CauseRecovered), true
-		f.Due = w.before
+		f.Due = w.after // it had gone by then
 	case !moved && t.Due <= min(w.gapEnd, w.before):
 		f, fired = fire(t, ledger.CauseRecovered), true
 	case !moved && t.Due >= w.after:

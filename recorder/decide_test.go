@@ -228,3 +228,11 @@ func TestAKeysTwoLivesInAMigratingSlotBothFire(t *testing.T) {
 	assert.Equal(t, missed, f.Body)
 	assert.Equal(t, "next", timer.Body.Data)
 }
+
+func TestADeadlineThatWasNeverReadIsNotPutBeforeTheGapsEnd(t *testing.T) {
+	timer, w := recorded(1000), &world{now: 2000, before: 2000, after: 2002, gapEnd: 2002}
+	timer.Hints = ledger.DeadlineChanged
+	f, fired := w.read(&timer, &reading{presence: missing})
+	assert.True(t, fired)
+	assert.EqualValues(t, 2002, f.Due)
+}
