@@ -137,6 +137,8 @@ func (l life) fired(f firing) (v verdict) {
 		v = verdict{cancelledInGap}
 	case l.cancelled():
 		return verdict{afterCancel}
+	case f.stored < final.due && oldDue && surplus([]life{l}, f) == expiryUndone:
+		return verdict{expiryUndone} // it was moved on the successor, whose firing has the same id and was dropped
 	case f.stored < final.due:
 		return verdict{early}
 	case l.sameDue(f, final):
