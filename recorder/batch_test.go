@@ -20,6 +20,8 @@ func TestOnlyTheLastExpiriesOfAnotherNodeCountAsEchoes(t *testing.T) {
 	assert.False(t, echoes.elsewhere(promoted, "long before"), "set again in the gap, it must fire")
 	assert.False(t, echoes.elsewhere(old, "last"))
 
+	assert.ElementsMatch(t, []string{"before", "last"}, echoes.keys(), "a gap has these read first")
+
 	echoes.age(old, 800+echoSpan)
 	assert.True(t, echoes.elsewhere(promoted, "last"))
 	echoes.age(old, 3000)

@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/ttlbridge/ttlbridge/backstop"
@@ -22,8 +23,8 @@ type feed struct {
 	running sync.WaitGroup
 }
 
-// restart drops the scan under way and begins another.
-func (f *feed) restart(settle bool) {
+// restart drops the scan under way and begins another, which hands over the urgent keys first.
+func (f *feed) restart(settle bool, urgent []string) {
 	if f.cancel != nil {
 		f.cancel()
 	}
@@ -34,13 +35,17 @@ func (f *feed) restart(settle bool) {
 		return
 	}
 	f.running.Go(func() {
-		f.scanner.Run(ctx, settle, func(b backstop.Batch) {
+		found := func(b backstop.Batch) {
 			select {
 			case batches <- b:
 				f.news.Raise()
 			case <-ctx.Done():
 			}
-		})
+		}
+		for keys := range slices.Chunk(urgent, batchSize/2) {
+			found(backstop.Batch{Keys: keys})
+		}
+		f.scanner.Run(ctx, settle, found)
 	})
 }
 

@@ -133,7 +133,7 @@ func (r *Recorder) resume(ctx context.Context) error {
 	if r.cursor.Routes != r.RoutesID { // new routes adopt the keys that exist
 		r.cursor.Routes, r.cursor.Settled = r.RoutesID, false
 	}
-	r.scan.restart(!r.cursor.Settled)
+	r.restartScan()
 	r.agenda, err = backstop.NewAgenda(ctx, r.Term.Ledger, batchSize, r.Publishing)
 	return err
 }

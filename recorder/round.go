@@ -170,5 +170,10 @@ func (r *Recorder) openGap(end int64, cause string) {
 		r.Log.Warn("a gap has ended; checking every timer", "cause", cause, "end", time.UnixMilli(end).UTC())
 	}
 	r.cursor.GapEnd, r.cursor.Settled, r.unexplained = max(r.cursor.GapEnd, end), false, false
-	r.scan.restart(true)
+	r.restartScan()
+}
+
+// restartScan has the keys that expired last read first. Until one is, the expiry of its next life passes for an echo.
+func (r *Recorder) restartScan() {
+	r.scan.restart(!r.cursor.Settled, r.echoes.keys())
 }

@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"hash/maphash"
 	"maps"
 	"slices"
 
@@ -17,10 +16,9 @@ const (
 	// still hold its last life.
 	arrivalSpan = 10_000
 
-	maxSightings = 50_000 // for each node and span
+	// maxSightings bounds the bytes for each node and span, with sightingSize beside each key.
+	maxSightings, sightingSize = 4 << 20, 40
 )
-
-var sightingSeed = maphash.MakeSeed()
 
 // sightings remembers which keys were seen last on each primary.
 type sightings struct {
@@ -28,10 +26,11 @@ type sightings struct {
 	nodes map[*topology.Node]*lately
 }
 
-// lately holds the hashes of a node's last two spans of keys.
+// lately holds a node's last two spans of keys.
 type lately struct {
 	since        int64
-	newer, older map[uint64]struct{}
+	size         int // of newer
+	newer, older map[string]struct{}
 }
 
 func newSightings(span int64) sightings { return sightings{span, map[*topology.Node]*lately{}} }
@@ -42,10 +41,10 @@ func (s sightings) note(node *topology.Node, key string, at int64) {
 		l = &lately{}
 		s.nodes[node] = l
 	}
-	if l.newer == nil || at-l.since > s.span || len(l.newer) == maxSightings {
-		l.since, l.newer, l.older = at, map[uint64]struct{}{}, l.newer
+	if l.newer == nil || at-l.since > s.span || l.size >= maxSightings {
+		l.since, l.size, l.newer, l.older = at, 0, map[string]struct{}{}, l.newer
 	}
-	l.newer[maphash.String(sightingSeed, key)] = struct{}{}
+	l.newer[key], l.size = struct{}{}, l.size+len(key)+sightingSize
 }
 
 // age is told that node was still a primary at the given time, and forgets what it saw long before.
@@ -58,15 +57,22 @@ func (s sightings) age(node *topology.Node, at int64) {
 
 // elsewhere reports whether key was seen lately on a node other than this one.
 func (s sightings) elsewhere(node *topology.Node, key string) bool {
-	hash := maphash.String(sightingSeed, key)
 	for other, l := range s.nodes {
-		_, newer := l.newer[hash]
-		_, older := l.older[hash]
+		_, newer := l.newer[key]
+		_, older := l.older[key]
 		if other != node && (newer || older) {
 			return true
 		}
 	}
 	return false
+}
+
+// keys returns all that were seen lately.
+func (s sightings) keys() (keys []string) {
+	for _, l := range s.nodes {
+		keys = slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(l.newer)), maps.Keys(l.older))
+	}
+	return keys
 }
 
 // keep forgets the nodes that are not among the primaries.
