@@ -30,7 +30,7 @@ const (
 	Parked   // the deadline has come without an event, so only a read can tell more
 	Vanished // the key is missing without a known cause; a later canary will decide
 	Suspect  // and it vanished while every removal should have been heard
-	Stranded // it is overdue on the source of a migrating slot, which reports that only later
+	Stranded // it is overdue, and its expiry is yet to be heard from a migration's source or a new primary
 
 	hintBits = 8
 )

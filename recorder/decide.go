@@ -73,13 +73,15 @@ func (w *world) hear(t *ledger.Timer, e *subscriber.Event, doubtful bool) (ledge
 		t.Unread, t.ReadAt = true, w.now
 	}
 	if t.Hints&ledger.Stranded != 0 {
-		return ledger.Firing{}, false // this is the key's next life, on the target
+		return ledger.Firing{}, false // this is the key's next life
 	}
 	t.Hints &^= doubts
 	switch e.Kind {
 	case subscriber.Removed:
 		if !doubtful || e.At < t.Due-clearlyBefore {
 			t.Hints |= ledger.Removed
+		} else if t.Recorded && e.At > t.Due && t.Hints&changed == 0 {
+			t.Hints |= ledger.Stranded // it is the expiry, which the new primary reports too
 		}
 	case subscriber.Evicted:
 		t.Hints |= ledger.Evicted

@@ -236,3 +236,14 @@ func TestADeadlineThatWasNeverReadIsNotPutBeforeTheGapsEnd(t *testing.T) {
 	assert.True(t, fired)
 	assert.EqualValues(t, 2002, f.Due)
 }
+
+func TestWritesThatADemotedPrimaryRelaysDoNotSpoilTheLifeBeforeThem(t *testing.T) {
+	timer, w := recorded(1000), worldAt(1100)
+	w.trusted = false
+	for _, kind := range []subscriber.Kind{subscriber.Removed, subscriber.Value | subscriber.Deadline} {
+		w.hear(&timer, &subscriber.Event{Kind: kind, At: 1007}, true)
+	}
+	f, _ := w.hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: 1007}, false)
+	assert.Equal(t, []any{int64(1000), "v"}, []any{f.Due, f.Body.Data})
+	assert.True(t, timer.Unread, "the next life is still to be read")
+}
