@@ -166,10 +166,37 @@ func TestAStandbyDoesNotReplayAnExpiryIntoTheKeysNextLife(t *testing.T) {
 	assert.Equal(t, []string{"first", "second"}, bodies(w.stream.WantN("t:a", 2)))
 }
 
+// subscription returns the client id of the only subscription.
+func (w *world) subscription() string {
+	return strings.TrimPrefix(strings.Fields(fmt.Sprint(w.redis.Do("CLIENT", "LIST", "TYPE", "pubsub")))[0], "id=")
+}
+
+func TestACancelHoldsBesideAStandbyWhenTheWriterHearsItLateAndLast(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	subscription := w.subscription()
+	standby := w.startAnother()
+	due := w.recordSoon("t:kept", "t:cancelled")
+	w.redis.WaitPast(due.Add(-700 * time.Millisecond))
+
+	// To the writer, this looks like the expiry of a key on a primary that has been deposed.
+	w.bridge.Freeze()
+	w.pipeline(command{"DEL", "t:cancelled"})
+	w.stillBefore(due)
+	w.redis.WaitPast(due)
+	w.pipeline(command{"CLIENT", "KILL", "ID", subscription})
+	w.bridge.Thaw()
+
+	w.wantOnce("t:kept")
+	w.ledger.WaitForgotten("t:cancelled")
+	w.wantNone("t:cancelled")
+	wantNoGap(t, w.bridge, standby)
+}
+
 func TestAWriterWithAGapYieldsToAStandbyWithout(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	subscription := strings.TrimPrefix(strings.Fields(fmt.Sprint(w.redis.Do("CLIENT", "LIST", "TYPE", "pubsub")))[0], "id=")
+	subscription := w.subscription()
 	standby := w.startAnother()
 
 	// Redis runs a pipeline in one go, so the timer comes and goes before the writer can subscribe again.

@@ -10,9 +10,9 @@ import (
 
 // passage is a run of events from one stream.
 type passage struct {
-	node     *topology.Node
-	events   []subscriber.Event
-	doubtful bool // the stream has ended
+	node    *topology.Node
+	events  []subscriber.Event
+	vouched int64 // up to this Seq, the node is known to have been a primary
 }
 
 // batch is what one commit applies: events in their order, then what the look found.
@@ -142,7 +142,7 @@ func (r *Recorder) applyEvents(w *world, cluster bool, emit func(place int, f le
 			if w.migrating && e.Kind == subscriber.Expired && t.Due >= w.after && r.arrivals.elsewhere(p.node, e.Key) {
 				t.Hints &^= ledger.DeadlineChanged // that happened on the target, and cannot explain an expiry here
 			}
-			if f, fired := w.hear(t, e, p.doubtful); fired && !echo {
+			if f, fired := w.hear(t, e, e.Seq > p.vouched); fired && !echo {
 				if emit(places[i], f); cluster {
 					r.echoes.note(p.node, e.Key, e.At)
 				}

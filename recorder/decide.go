@@ -63,8 +63,7 @@ type reading struct {
 
 var missed = ledger.Body{Payload: ledger.Missed}
 
-// hear applies an event. One from a stream that has ended is doubtful: had its server become a replica,
-// an expiry would have arrived as a removal.
+// hear applies an event. It is doubtful if its server may have become a replica, where an expiry arrives as a removal.
 func (w *world) hear(t *ledger.Timer, e *subscriber.Event, doubtful bool) (ledger.Firing, bool) {
 	if e.Kind == subscriber.Expired {
 		return w.expire(t, e), true
@@ -80,8 +79,11 @@ func (w *world) hear(t *ledger.Timer, e *subscriber.Event, doubtful bool) (ledge
 	case subscriber.Removed:
 		if !doubtful || e.At < t.Due-clearlyBefore {
 			t.Hints |= ledger.Removed
-		} else if t.Recorded && e.At > t.Due && t.Hints&changed == 0 {
-			t.Hints |= ledger.Stranded // it is the expiry, which the new primary reports too
+			break
+		}
+		// A change of primary is a gap, and the timer is then recovered. Without a gap, this was a cancel.
+		if t.Hints |= ledger.Vanished; t.Recorded && e.At > t.Due && t.Hints&changed == 0 {
+			t.Hints |= ledger.Stranded // if it is the expiry, the new primary reports it too
 		}
 	case subscriber.Evicted:
 		t.Hints |= ledger.Evicted
@@ -130,6 +132,8 @@ func (w *world) expiry(t *ledger.Timer, e *subscriber.Event) ledger.Firing {
 // read applies a reading that is newer than every event applied so far.
 func (w *world) read(t *ledger.Timer, r *reading) (ledger.Firing, bool) {
 	switch {
+	case r.presence == unknown && t.Hints&doubts == ledger.Vanished: // a failed read is no reason to suspect it
+		t.ReadAt = max(t.ReadAt, w.now+r.retryIn)
 	case r.presence == unknown:
 		if r.unheard { // what looked like a removal may have been the key's move
 			t.Hints &^= ledger.Removed

@@ -107,13 +107,20 @@ func TestAKeyMissingAtAMigrationsTargetIsAskedForAgain(t *testing.T) {
 	assert.True(t, timer.Recorded && timer.Unread)
 }
 
-func TestARemovalOnAnEndedStreamCountsOnlyClearlyBeforeTheDeadline(t *testing.T) {
-	for heardAt, fires := range map[int64]bool{500: false, 1001: true} {
-		w, timer := worldAt(2000), recorded(1000)
-		w.gapEnd = 1500
-		w.hear(&timer, &subscriber.Event{Kind: subscriber.Removed, At: heardAt}, true)
-		_, fired := w.read(&timer, &reading{presence: missing})
-		assert.Equal(t, fires, fired)
+func TestADoubtfulRemovalCancelsUnlessItIsNearTheDeadlineAndAGapFollows(t *testing.T) {
+	for heardAt, near := range map[int64]bool{500: false, 990: true, 1001: true} {
+		for gapEnd, gap := range map[int64]bool{0: false, 1500: true} {
+			timer := recorded(1000)
+			worldAt(1010).hear(&timer, &subscriber.Event{Kind: subscriber.Removed, At: heardAt}, true)
+			worldAt(1010).read(&timer, &reading{presence: unknown, retryIn: retrySoon})
+
+			w := worldAt(2000)
+			w.gapEnd, w.provenAt = gapEnd, 1900
+			_, fired := w.read(&timer, &reading{presence: missing})
+			assert.Equal(t, near && gap, fired, "heard at %d, gap until %d", heardAt, gapEnd)
+			assert.Zero(t, timer)
+			assert.False(t, w.unexplained)
+		}
 	}
 }
 

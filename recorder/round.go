@@ -71,7 +71,7 @@ func (r *Recorder) round(ctx context.Context) error {
 				}
 				reach.stream.Seek(r.cursor.Positions[id]) // frees the events
 			}
-			r.batch.addEvents(passage{reach.stream.Node, events, reach.ended})
+			r.batch.addEvents(passage{reach.stream.Node, events, reach.stream.Vouched()})
 			r.cursor.Positions[id] = reach.mark.At(events[len(events)-1].Seq)
 		}
 		r.cursor.Positions[id] = reach.mark.At(reach.seq)
@@ -120,7 +120,7 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 		found := stream.Seek(r.cursor.Positions[stream.Node.ID])
 		i := slices.IndexFunc(l.visits, func(v *visit) bool { return v.stream == stream && !v.failed })
 		if i < 0 && found {
-			mark, seq := stream.LastMark()
+			mark, seq := stream.Remainder()
 			reaches = slices.Insert(reaches, 0, reach{stream, mark, seq, true})
 			continue
 		} else if i < 0 {

@@ -95,13 +95,19 @@ func (s *Stream) Await(m *Mark) error {
 	}
 }
 
-// LastMark returns the last mark heard, from any instance, and the number of notifications heard.
-// The stream must have been positioned.
-func (s *Stream) LastMark() (*Mark, int64) {
+// Remainder returns the mark that Seek last found, and the number of notifications heard.
+// A later mark would not do for an ended stream: it may have been relayed from a new primary, and hide the gap.
+func (s *Stream) Remainder() (*Mark, int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last := s.marks[len(s.marks)-1]
-	return &Mark{id: last.id, Seq: last.seq}, s.seq
+	return &Mark{id: s.marks[0].id, Seq: s.marks[0].seq}, s.seq
+}
+
+// Vouched returns how many notifications lie before the last of this stream's own marks, which only a primary sends.
+func (s *Stream) Vouched() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.vouched
 }
 
 // Seek forgets what lies before p, and reports whether the stream has everything after it.
@@ -136,6 +142,7 @@ func (s *Stream) heardMark(id string) {
 	s.marks = append(s.marks, heardMark{id, s.seq})
 	if heard, ok := s.awaited[id]; ok {
 		heard <- s.seq
+		s.vouched = s.seq
 		delete(s.awaited, id)
 	}
 	if strings.HasSuffix(id, beatSuffix) {

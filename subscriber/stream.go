@@ -29,6 +29,7 @@ type Stream struct {
 
 	mu         sync.Mutex
 	seq        int64 // notifications heard so far
+	vouched    int64
 	buffer     buffer
 	marks      []heardMark
 	markCount  int64
