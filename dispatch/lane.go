@@ -29,13 +29,11 @@ type lane struct {
 	*Dispatcher
 	subject   string
 	waiting   bool // the outbox may hold batches that are not under way
-	underWay  []*ledger.Parcel
-	load      ledger.Load // of those
-	latest    *Flight     // of the last of those
+	underWay  []*shipment
 	preparing bool
 
 	failing bool
-	failure error // the latest, until the lane has paused for it
+	failure error // the first, until the lane has paused for it
 	pause   time.Duration
 	trouble *loop.Trouble
 	noted   string // the error that the ledger has
@@ -44,6 +42,16 @@ type lane struct {
 	// While there are any, every message gets an answer of its own.
 	outcomes map[firingID]outcome
 }
+
+// shipment is a parcel that awaits its answers.
+type shipment struct {
+	ledger.Parcel
+	sent   []*ledger.Firing
+	whole  bool // no other firing was left to send
+	flight *Flight
+}
+
+func (s *shipment) load() ledger.Load { return ledger.Load{Firings: len(s.sent), Bytes: s.Bytes} }
 
 type firingID struct {
 	id  uint64
@@ -59,7 +67,11 @@ func (l *lane) outcome(f *ledger.Firing) outcome { return l.outcomes[firingID{f.
 
 // ready reports whether the lane wants a parcel now.
 func (l *lane) ready() bool {
-	room := len(l.underWay) < laneParcels && l.load.Firings < laneFirings && l.load.Bytes < laneBytes
+	var load ledger.Load
+	for _, s := range l.underWay {
+		load = load.Plus(s.load())
+	}
+	room := len(l.underWay) < laneParcels && load.Firings < laneFirings && load.Bytes < laneBytes
 	free := len(l.underWay) == 0 || room && !l.failing
 	return l.waiting && free && !l.preparing && l.failure == nil && l.publisher.conn.IsConnected() && l.streams.Known(l.subject)
 }
@@ -69,8 +81,8 @@ func (l *lane) order() ledger.Order {
 	if l.failing {
 		o.Most.Firings = 1
 	}
-	for _, parcel := range l.underWay {
-		o.Taken.Add(parcel.Receipt)
+	for _, s := range l.underWay {
+		o.Taken.Add(s.Receipt)
 	}
 	return o
 }
@@ -81,54 +93,53 @@ func (l *lane) send(ctx context.Context, parcel ledger.Parcel) {
 		l.fail(parcel.Err)
 		return
 	}
-	sending := make([]*ledger.Firing, 0, len(parcel.Firings))
-	for i := range parcel.Firings {
-		if f := &parcel.Firings[i]; !l.outcome(f).stored {
-			sending = append(sending, f)
+	s := &shipment{Parcel: parcel, sent: make([]*ledger.Firing, 0, len(parcel.Firings))}
+	for i := range s.Firings {
+		if f := &s.Firings[i]; !l.outcome(f).stored {
+			s.sent = append(s.sent, f)
 		}
 	}
-	probe, whole, w := l.failing, !l.failing || len(sending) <= 1, l.window
-	if probe {
-		sending, w = sending[:min(1, len(sending))], &window{publisher: l.publisher} // it may wait in vain, so it takes no room
+	probe, w := l.failing, l.window
+	if s.whole = !probe || len(s.sent) <= 1; probe {
+		s.sent, w = s.sent[:min(1, len(s.sent))], &window{publisher: l.publisher} // it may wait in vain, so it takes no room
 	}
-	flight := l.publisher.Send(l.subject, len(sending), len(l.outcomes) == 0, func(i int) *nats.Msg {
-		return l.composer.compose(l.subject, sending[i], l.outcome(sending[i]).cut)
+	s.flight = l.publisher.Send(l.subject, len(s.sent), len(l.outcomes) == 0, func(i int) *nats.Msg {
+		return l.composer.compose(l.subject, s.sent[i], l.outcome(s.sent[i]).cut)
 	})
-	for i := range parcel.Firings {
-		parcel.Firings[i].Body.Data = "" // long bodies must not outlive the window
+	for i := range s.Firings {
+		s.Firings[i].Body.Data = "" // long bodies must not outlive the window
 	}
-	load, ahead := ledger.Load{Firings: len(sending), Bytes: parcel.Bytes}, l.latest
-	w.add(load)
-	l.underWay, l.load, l.latest = append(l.underWay, &parcel), l.load.Plus(load), flight
+	var ahead *Flight
+	if n := len(l.underWay); n > 0 {
+		ahead = l.underWay[n-1].flight
+	}
+	w.add(s.load())
+	l.underWay = append(l.underWay, s)
 	l.waiters.Go(func() {
-		results := flight.Wait(ctx, ahead)
+		results := s.flight.Wait(ctx, ahead)
 		l.post(func() {
-			w.add(load.Negated())
-			if l.load = l.load.Plus(load.Negated()); l.latest == flight {
-				l.latest = nil
-			}
-			l.land(&parcel, sending, results, whole)
-			if probe && l.failure == nil {
+			w.add(s.load().Negated())
+			if l.land(s, results); probe && l.failure == nil {
 				l.mend(ctx)
 			}
 		})
 	})
 }
 
-// land takes the answers to the messages sent of a parcel. whole says that no others were left to send.
-func (l *lane) land(parcel *ledger.Parcel, sent []*ledger.Firing, results []error, whole bool) {
-	l.underWay = slices.DeleteFunc(l.underWay, func(other *ledger.Parcel) bool { return other == parcel })
-	l.count(sent, results)
-	if whole && cmp.Or(results...) == nil {
-		l.done.Add(parcel.Receipt)
-		for i := 0; i < len(parcel.Firings) && len(l.outcomes) > 0; i++ {
-			delete(l.outcomes, firingID{parcel.Firings[i].ID, parcel.Firings[i].Due})
+// land takes the answers to a shipment.
+func (l *lane) land(s *shipment, results []error) {
+	l.underWay = slices.DeleteFunc(l.underWay, func(other *shipment) bool { return other == s })
+	l.count(s.sent, results)
+	if s.whole && cmp.Or(results...) == nil {
+		l.done.Add(s.Receipt)
+		for i := 0; i < len(s.Firings) && len(l.outcomes) > 0; i++ {
+			delete(l.outcomes, firingID{s.Firings[i].ID, s.Firings[i].Due})
 		}
 		return
 	}
 	l.waiting = true
 	for i, result := range results {
-		o := l.outcome(sent[i])
+		o := l.outcome(s.sent[i])
 		switch {
 		case result == nil:
 			o.stored = true
@@ -138,7 +149,7 @@ func (l *lane) land(parcel *ledger.Parcel, sent []*ledger.Firing, results []erro
 		default:
 			l.fail(result)
 		}
-		l.outcomes[firingID{sent[i].ID, sent[i].Due}] = o
+		l.outcomes[firingID{s.sent[i].ID, s.sent[i].Due}] = o
 	}
 }
 

@@ -29,13 +29,7 @@ func (s Signal) Raise() {
 // Wait returns once the signal is raised or d has passed, and reports whether ctx is still alive.
 func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
 	if d > 0 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
-		select {
-		case <-s:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
+		s.await(ctx, time.After(d))
 	}
 	return ctx.Err() == nil
 }
@@ -44,22 +38,25 @@ func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
 // times the last stretch.
 func (s Signal) WaitExactly(ctx context.Context, d time.Duration) bool {
 	if d > 0 {
-		end, reached := time.Now().Add(d), make(chan struct{})
-		timer := time.AfterFunc(d-timerSlack, func() {
+		end, reached := time.Now().Add(d), make(chan time.Time)
+		defer time.AfterFunc(d-timerSlack, func() {
 			for time.Until(end) > 0 {
 				left := unix.NsecToTimeval(int64(max(0, time.Until(end))))
 				_, _ = unix.Select(0, nil, nil, nil, &left) // a signal may cut it short
 			}
 			close(reached)
-		})
-		defer timer.Stop()
-		select {
-		case <-s:
-		case <-reached:
-		case <-ctx.Done():
-		}
+		}).Stop()
+		s.await(ctx, reached)
 	}
 	return ctx.Err() == nil
+}
+
+func (s Signal) await(ctx context.Context, reached <-chan time.Time) {
+	select {
+	case <-s:
+	case <-reached:
+	case <-ctx.Done():
+	}
 }
 
 // Sleep waits for d and reports whether ctx is still alive.
