@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -118,5 +119,13 @@ func TestTheDocsListEveryVariableWithItsDefault(t *testing.T) {
 			row = "| `" + v.Name + "` | `" + v.Default + "` |"
 		}
 		assert.True(t, strings.Contains(string(page), row), "no row starts with %s", row)
+	}
+}
+
+func TestAFractionOfADayIsExact(t *testing.T) {
+	for thousandths := 1; thousandths <= 3000; thousandths++ {
+		d, err := ParseDuration(fmt.Sprintf("%d.%03dd", thousandths/1000, thousandths%1000))
+		require.NoError(t, err)
+		require.Equal(t, time.Duration(thousandths)*86400*time.Millisecond, d)
 	}
 }

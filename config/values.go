@@ -65,7 +65,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		if err != nil {
 			return part
 		}
-		return strconv.FormatFloat(days*24, 'f', -1, 64) + "h"
+		return strconv.FormatFloat(days*24, 'f', 9, 64) + "h"
 	}))
 	if err != nil {
 		return 0, fmt.Errorf("%q is not a duration: write a number and a unit (ms, s, m, h or d)", text)
