@@ -1,7 +1,7 @@
 // Package bridge wires one instance together, and starts and stops its parts in order.
 //
 // Every instance listens to Redis. The one that holds the lease also writes: it records timers and publishes
-// firings. The lease is judged by Redis alone, in every script that writes, so an instance that wrongly
+// firings. The lease is judged by Redis alone, in every script of the writer, so an instance that wrongly
 // believes itself the writer can change nothing in the ledger.
 package bridge
 
@@ -134,7 +134,7 @@ func (b *bridge) run(ctx context.Context) error {
 	if err := b.connectRedis(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	if err := b.checkEviction(ctx); err != nil {
+	if err := b.checkEviction(ctx, nil); err != nil {
 		return err
 	}
 	b.service.Store(admin.New(b.cfg, b.servers, b.nats))

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -125,6 +127,12 @@ func TestAMemoryLimitThatEndangersTheLedgerLaterMakesTheBridgeUnready(t *testing
 	w.waitUnready("TTLBRIDGE_ALLOW_EVICTION")
 	w.fence()
 	w.wantOneWarning("the ledger is not safe", "allkeys-lru")
+
+	w.redis.Do("ACL", "SETUSER", "default", "-info")
+	twice := regexp.MustCompile(`count[: ][2-9]`)
+	testkit.Eventually(t, func() bool { return twice.MatchString(fmt.Sprint(w.redis.Do("ACL", "LOG"))) }, "two checks to go unanswered")
+	assert.Zero(t, w.bridge.LogCount("safe from eviction again"))
+	w.redis.Do("ACL", "SETUSER", "default", "+info")
 
 	w.redis.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 	w.wantWorking()
