@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +18,7 @@ import (
 	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/console"
+	"github.com/ttlbridge/ttlbridge/ledger"
 	"github.com/ttlbridge/ttlbridge/schedule"
 )
 
@@ -65,6 +67,7 @@ type request struct {
 	*http.Request
 	*admin.Service
 	ctx     context.Context
+	query   url.Values
 	headers http.Header // of the response
 }
 
@@ -78,9 +81,14 @@ func (b Backend) serve(call endpoint) http.Handler {
 			refuse(w, http.StatusServiceUnavailable, fmt.Errorf("not started: %w", b.Ready()))
 			return
 		}
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil { // the part that cannot be read may be a filter
+			refuse(w, http.StatusBadRequest, fmt.Errorf("%w: percent-encode the query: %w", admin.ErrInvalid, err))
+			return
+		}
 		ctx, cancel := context.WithTimeout(r.Context(), requestTime)
 		defer cancel()
-		switch result, err := call(request{r, service, ctx, w.Header()}); {
+		switch result, err := call(request{r, service, ctx, query, w.Header()}); {
 		case err != nil:
 			refuse(w, statusOf(err), service.Explain(err))
 		case result == nil:
@@ -100,7 +108,7 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, schedule.ErrNotFound), errors.Is(err, admin.ErrNoTimer):
 		return http.StatusNotFound
-	case errors.Is(err, schedule.ErrFromEnv), errors.Is(err, schedule.ErrTooManyRequests), errors.Is(err, schedule.ErrFull):
+	case errors.Is(err, schedule.ErrFromEnv), errors.Is(err, schedule.ErrTooManyRequests), errors.Is(err, ledger.ErrFull):
 		return http.StatusConflict
 	}
 	return http.StatusServiceUnavailable // Redis or NATS has failed

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"strconv"
 	"time"
 
@@ -17,7 +16,7 @@ import (
 var endpoints = map[string]endpoint{
 	"GET /api/status":  func(r request) (any, error) { return r.Status(r.ctx) },
 	"GET /api/history": func(r request) (any, error) { return r.History(r.ctx) },
-	"GET /api/feed":    func(r request) (any, error) { return r.Feed(r.ctx, r.query("cursor")) },
+	"GET /api/feed":    func(r request) (any, error) { return r.Feed(r.ctx, r.query.Get("cursor")) },
 	"GET /api/queues":  func(r request) (any, error) { return r.Queues(r.ctx), nil },
 	"GET /api/cron":    previewCron,
 
@@ -37,39 +36,35 @@ var endpoints = map[string]endpoint{
 
 func (r request) name() string { return r.PathValue("name") }
 
-func (r request) query(name string) string { return r.URL.Query().Get(name) }
-
 // limit is 0, which the service refuses, for anything but a number.
 func (r request) limit(standard int) int {
-	limit, _ := strconv.Atoi(cmp.Or(r.query("limit"), strconv.Itoa(standard)))
+	limit, _ := strconv.Atoi(cmp.Or(r.query.Get("limit"), strconv.Itoa(standard)))
 	return limit
 }
 
 // withKey takes the key from the query, where it can hold any bytes.
 func withKey(call func(r request, key string) (any, error)) endpoint {
 	return func(r request) (any, error) {
-		query, err := url.ParseQuery(r.URL.RawQuery)
-		if err != nil || !query.Has("key") {
+		if !r.query.Has("key") {
 			return nil, fmt.Errorf("%w: give the key as ?key=, percent-encoded", admin.ErrInvalid)
 		}
-		return call(r, query.Get("key"))
+		return call(r, r.query.Get("key"))
 	}
 }
 
 func listTimers(r request) (any, error) {
-	q := admin.TimerQuery{Search: r.query("q"), Cursor: r.query("cursor"), Limit: r.limit(100)}
-	if r.URL.Query().Has("route") {
-		q.Route = new(r.query("route"))
+	q := admin.TimerQuery{Search: r.query.Get("q"), Cursor: r.query.Get("cursor"), Limit: r.limit(100)}
+	if r.query.Has("route") {
+		q.Route = new(r.query.Get("route"))
 	}
 	return r.ListTimers(r.ctx, q)
 }
 
 func listSchedules(r request) (any, error) {
-	page, next, err := r.ListSchedules(r.ctx, r.query("after"), r.query("q"), r.limit(admin.MaxPage))
+	page, next, err := r.ListSchedules(r.ctx, r.query.Get("after"), r.query.Get("q"), r.limit(admin.MaxPage))
 	if next != "" {
-		query := r.URL.Query()
-		query.Set("after", next)
-		r.headers.Set("Link", `</api/schedules?`+query.Encode()+`>; rel="next"`)
+		r.query.Set("after", next)
+		r.headers.Set("Link", `</api/schedules?`+r.query.Encode()+`>; rel="next"`)
 	}
 	return page, err
 }
@@ -91,7 +86,7 @@ func putSchedule(r request) (any, error) {
 
 // previewCron returns the next runs of an expression, in its zone.
 func previewCron(r request) (any, error) {
-	parsed, err := cron.Parse(r.query("expr"), r.query("zone"))
+	parsed, err := cron.Parse(r.query.Get("expr"), r.query.Get("zone"))
 	if err != nil {
 		return nil, config.CronError(err)
 	}

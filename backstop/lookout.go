@@ -13,8 +13,6 @@ const (
 	surge = 10_000
 	// A larger burst than mostAhead would fit only in part, and needs the memory for its events.
 	mostAhead = 300_000
-	// aheadPage is how many entries are read between two rounds. It takes under a millisecond.
-	aheadPage = 500
 )
 
 // lookout reads the entries of a burst before its deadline, so that Redis then has little to do but expire the keys.
@@ -53,8 +51,8 @@ func (o *lookout) watch(ctx context.Context, l *ledger.Ledger, memo *ledger.Memo
 	case now > o.end:
 		o.stop(memo)
 	case memo.HasRoom():
-		err = l.ReadAhead(ctx, memo, o.end, o.done, min(aheadPage, o.left))
-		o.left, o.done = o.left-aheadPage, o.done+aheadPage
+		err = l.ReadAhead(ctx, memo, o.end, o.done, min(ledger.AheadPage, o.left))
+		o.left, o.done = o.left-ledger.AheadPage, o.done+ledger.AheadPage
 	default:
 		o.left = 0
 	}

@@ -30,6 +30,9 @@ type Schedule struct {
 	realTime bool // skipped readings do not run, and repeated ones run twice
 }
 
+// Zone returns the zone in which the expression is read.
+func (s *Schedule) Zone() *time.Location { return s.zone }
+
 // Next returns the first run strictly after the given time, in the schedule's
 // zone, or false if it never fires again.
 func (s *Schedule) Next(after time.Time) (time.Time, bool) {

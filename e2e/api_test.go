@@ -130,6 +130,9 @@ func TestAPILimitsBodiesPagesAndSilence(t *testing.T) {
 		}
 	}
 	w.ask(http.StatusBadRequest, "GET /api/timers?cursor=nonsense", "")
+	for _, unreadable := range []string{"timers?q=100%", "timers?route=a;b", "schedules?q=a;b"} {
+		w.ask(http.StatusBadRequest, "GET /api/"+unreadable, "")
+	}
 	require.NoError(t, silent.SetDeadline(time.Now().Add(testkit.Patience)))
 	_, err = io.ReadAll(silent)
 	assert.NoError(t, err, "the server hangs up on a client that says nothing")

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"math/rand/v2"
@@ -88,4 +89,21 @@ func (c *Change) store(b Body) {
 	if b.ref != "" && b.Data != "" {
 		c.add("HSET", bodiesTable, b.ref, b.Data)
 	}
+}
+
+// Fetch fills in long bodies. One that is no longer stored becomes Missed.
+func (l *Ledger) Fetch(ctx context.Context, bodies ...*Body) error {
+	refs := make([]string, len(bodies))
+	for i, body := range bodies {
+		refs[i] = body.ref
+	}
+	values, err := l.fields(ctx, bodiesTable, refs)
+	for i, value := range values {
+		if data, ok := value.(string); ok {
+			bodies[i].Data = data
+		} else if bodies[i].ref != "" {
+			*bodies[i] = Body{Payload: Missed}
+		}
+	}
+	return err
 }

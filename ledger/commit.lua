@@ -12,7 +12,7 @@ end
 
 -- Redis does not undo the writes before a command that it refuses.
 local i = 6
-while ARGV[i] and redis.acl_check_cmd do
+while ARGV[i] do
   if not redis.acl_check_cmd(ARGV[i], state, 0, 0) then
     return redis.error_reply('NOPERM the ACL does not allow ' .. ARGV[i])
   end

@@ -6,8 +6,10 @@
 package ledger
 
 import (
+	"context"
 	_ "embed"
 	"errors"
+	"fmt"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,11 +27,13 @@ var (
 	ErrLeaseLost = errors.New("this instance no longer holds the lease")
 	// ErrConflict is returned when what a change was based on is no longer so. Nothing was written.
 	ErrConflict = errors.New("the ledger has changed meanwhile")
+	// ErrFull is returned for a new schedule where there is no room for one.
+	ErrFull = fmt.Errorf("there are %d schedules, which is the limit", MaxSchedules)
 	// ErrFormat is returned for a ledger that a later release has written.
 	ErrFormat = errors.New("the ledger in Redis has a newer format than this release reads; upgrade ttlbridge")
 )
 
-// table is one of the ledger's keys. Scripts get them all, in this order.
+// table is one of the ledger's keys. Scripts with the prelude get them all, in this order.
 type table int
 
 const (
@@ -90,15 +94,27 @@ func (l *Ledger) Node() *topology.Node {
 // Clock returns the estimate of the time on the ledger's server.
 func (l *Ledger) Clock() *topology.Clock { return &l.Node().Clock }
 
+// fields returns the value of each named field of a hash: a string, or nil. On an error it returns none.
+func (l *Ledger) fields(ctx context.Context, hash table, names []string) ([]any, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	values, err := l.servers.Client().HMGet(ctx, l.keys[hash], names...).Result()
+	if err != nil {
+		return nil, fmt.Errorf("read the ledger's %s: %w", tableNames[hash], err)
+	}
+	return values, nil
+}
+
 // refusal turns the error replies of scripts into this package's errors.
 func refusal(err error) error {
 	switch {
-	case err == nil:
-		return nil
 	case redis.HasErrorPrefix(err, "LEASE"):
 		return ErrLeaseLost
 	case redis.HasErrorPrefix(err, "CONFLICT"):
 		return ErrConflict
+	case redis.HasErrorPrefix(err, "FULL"):
+		return ErrFull
 	}
 	return err
 }

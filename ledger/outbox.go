@@ -65,29 +65,6 @@ func (c *Change) addBatches(now int64) {
 	}
 }
 
-// Fetch fills in long bodies. One that is no longer stored becomes Missed.
-func (l *Ledger) Fetch(ctx context.Context, bodies ...*Body) error {
-	if len(bodies) == 0 {
-		return nil
-	}
-	refs := make([]string, len(bodies))
-	for i, body := range bodies {
-		refs[i] = body.ref
-	}
-	values, err := l.servers.Client().HMGet(ctx, l.keys[bodiesTable], refs...).Result()
-	if err != nil {
-		return fmt.Errorf("read bodies from the ledger: %w", err)
-	}
-	for i, body := range bodies {
-		if data, ok := values[i].(string); ok {
-			body.Data = data
-		} else if body.ref != "" {
-			*body = Body{Payload: Missed}
-		}
-	}
-	return nil
-}
-
 // Backlog returns, for each subject with firings in the outbox, since when the oldest has waited.
 func (l *Ledger) Backlog(ctx context.Context) (map[string]int64, error) {
 	since := map[string]int64{}

@@ -91,17 +91,11 @@ func (t *Term) fetchBatches(ctx context.Context, replies []any) error {
 			}
 		}
 	}
-	if len(names) == 0 {
-		return nil
+	batches, err := t.fields(ctx, batchesTable, names)
+	for i, batch := range batches {
+		*slots[i] = batch
 	}
-	batches, err := t.servers.Client().HMGet(ctx, t.keys[batchesTable], names...).Result()
-	if err != nil {
-		return fmt.Errorf("read the outbox: %w", err)
-	}
-	for i, slot := range slots {
-		*slot = batches[i]
-	}
-	return nil
+	return err
 }
 
 func (p *Parcel) parse(reply any) error {

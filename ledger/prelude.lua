@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Starts every script. allow-oom lets due timers fire while Redis is at its memory limit.
+-- Starts every script but pending.lua. allow-oom lets due timers fire while Redis is at its memory limit.
 local state, timers, due, unread, bodies, outbox, batches, errors, queues, schedules, progress, names, edits = unpack(KEYS)
 
 local function micros()

@@ -37,12 +37,17 @@ func (s *Scheduler) refresh(ctx context.Context) error {
 func (s *Scheduler) loadAll(ctx context.Context) error {
 	s.agenda, s.unpublished = agenda{byName: map[string]*entry{}}, map[*entry]struct{}{}
 	s.Metrics.LastSuccess.Reset()
+	return eachPage(ctx, s.Term.Ledger, s.load)
+}
+
+// eachPage calls do with the names of all schedules, a few at a time.
+func eachPage(ctx context.Context, l *ledger.Ledger, do func(ctx context.Context, names []string) error) error {
 	for after := ""; ; {
-		names, err := s.Term.ScheduleNames(ctx, after, batchSize)
-		if err == nil {
-			err = s.load(ctx, names)
+		names, err := l.ScheduleNames(ctx, after, batchSize)
+		if err != nil || len(names) == 0 {
+			return err
 		}
-		if err != nil || len(names) < batchSize {
+		if err := do(ctx, names); err != nil {
 			return err
 		}
 		after = names[len(names)-1]

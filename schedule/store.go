@@ -8,10 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/ttlbridge/ttlbridge/config"
-	"github.com/ttlbridge/ttlbridge/cron"
 	"github.com/ttlbridge/ttlbridge/ledger"
 )
 
@@ -22,47 +19,9 @@ var (
 	ErrFromEnv = errors.New("this schedule comes from TTLBRIDGE_SCHEDULES and can only be paused or run here; change it there")
 	// ErrTooManyRequests is returned when many manual runs are waiting for a bridge.
 	ErrTooManyRequests = errors.New("100 manual runs are already waiting; is a bridge running?")
-	// ErrFull is returned for a new schedule where there is no room for one.
-	ErrFull = fmt.Errorf("there are %d schedules, which is the limit", ledger.MaxSchedules)
 )
 
-const (
-	maxRequests   = 100
-	shownUpcoming = 5
-)
-
-// View is a schedule as commands and the API show it.
-type View struct {
-	config.Schedule
-	Source string `json:"source"`
-	Paused bool   `json:"paused"`
-	// NextRun is nil while paused, after a cron's last date, and while a fixed delay waits for a run to end.
-	NextRun  *time.Time  `json:"next_run"`
-	Upcoming []time.Time `json:"upcoming"`
-	Runs     []RunView   `json:"runs"` // latest first
-	// Error says why a listed schedule cannot be read. It then has only its name.
-	Error string `json:"error,omitempty"`
-
-	cron *cron.Schedule
-}
-
-// Location returns the zone of the cron expression, or else UTC.
-func (v View) Location() *time.Location {
-	if v.cron == nil {
-		return time.UTC
-	}
-	first, _ := v.cron.Next(time.Unix(0, 0))
-	return first.Location()
-}
-
-// RunView is one of a schedule's latest runs.
-type RunView struct {
-	Due    time.Time `json:"due"`
-	Cause  string    `json:"cause"`
-	Result string    `json:"result"`
-	Ended  time.Time `json:"ended,omitzero"`
-	Error  string    `json:"error,omitempty"`
-}
+const maxRequests = 100
 
 // Store reads and edits schedules. It needs Redis, but no running bridge.
 type Store struct{ Ledger *ledger.Ledger }
@@ -100,27 +59,21 @@ func (s Store) Views(ctx context.Context, names ...string) ([]View, error) {
 }
 
 // Subjects returns the subject of every schedule, without the work of checking and planning it.
-func (s Store) Subjects(ctx context.Context) (subjects []string, _ error) {
-	for after := ""; ; {
-		names, err := s.Ledger.ScheduleNames(ctx, after, batchSize)
-		if err != nil || len(names) == 0 {
-			return subjects, err
-		}
+func (s Store) Subjects(ctx context.Context) (subjects []string, err error) {
+	err = eachPage(ctx, s.Ledger, func(ctx context.Context, names []string) error {
 		all, err := s.Ledger.Schedules(ctx, names...)
-		if err != nil {
-			return subjects, err
-		}
 		for _, stored := range all {
 			if d := new(definition); json.Unmarshal([]byte(stored.Definition), d) == nil {
 				subjects = append(subjects, d.Spec.Subject)
 			}
 		}
-		after = names[len(names)-1]
-	}
+		return err
+	})
+	return subjects, err
 }
 
 // Set creates or replaces a schedule, and pauses or resumes it if paused is given.
-// An invalid one, or with onlyNew one whose name is taken, is refused with config.FieldErrors, and the old one stays.
+// An invalid one, or with onlyNew one whose name is taken, is refused with a config.FieldError for each mistake, and the old one stays.
 func (s Store) Set(ctx context.Context, spec config.Schedule, paused *bool, onlyNew bool) (View, error) {
 	timing, err := spec.Check()
 	if err != nil {
@@ -203,29 +156,8 @@ func (s Store) edit(ctx context.Context, name string, create bool, change func(e
 		if e != nil {
 			view, definition = e.view(now), e.definition.encode()
 		}
-		if err := s.Ledger.EditSchedule(ctx, stored[0], definition); redis.HasErrorPrefix(err, "FULL") {
-			return View{}, ErrFull
-		} else if !errors.Is(err, ledger.ErrConflict) {
+		if err := s.Ledger.EditSchedule(ctx, stored[0], definition); !errors.Is(err, ledger.ErrConflict) {
 			return view, err
 		}
 	}
-}
-
-func (e *entry) view(now int64) View {
-	at := func(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-	v := View{Schedule: e.Spec, Source: e.Source, Paused: e.Paused, Upcoming: []time.Time{}, Runs: []RunView{}, cron: e.timing.Cron}
-	for _, instant := range e.upcoming(now, shownUpcoming) {
-		v.Upcoming = append(v.Upcoming, at(instant))
-	}
-	if len(v.Upcoming) > 0 {
-		v.NextRun = &v.Upcoming[0]
-	}
-	for _, r := range slices.Backward(e.runs) {
-		run := RunView{Due: at(r.due), Cause: r.cause().String(), Result: r.result.String(), Error: r.err}
-		if r.ended != 0 {
-			run.Ended = at(r.ended)
-		}
-		v.Runs = append(v.Runs, run)
-	}
-	return v
 }
