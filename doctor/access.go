@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/ttlbridge/ttlbridge/subscriber"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
@@ -75,7 +75,7 @@ func (e *exam) rights() (commands, patterns []right) {
 }
 
 func (e *exam) eventChannel(event string) string {
-	return "__keyevent@" + strconv.Itoa(e.Servers.DB()) + "__:" + event
+	return subscriber.ChannelPrefix(e.Servers.DB()) + event
 }
 
 // checkCommands asks from inside a script, because ACL DRYRUN is for administrators only.

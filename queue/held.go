@@ -22,8 +22,7 @@ return hand[1] and hand[1] ~= ARGV[1] and cmsgpack.unpack(hand[2]) or {}`)
 
 // Held takes one of the bridge's own keys. If that is a hand, it returns its queue and the members that are nowhere else.
 func Held(ctx context.Context, servers *topology.Servers, l *ledger.Ledger, ownKey string) (queue string, members []string, err error) {
-	_, name, _ := strings.Cut(ownKey, "}:ttlbridge.")
-	queue, isHand := strings.CutPrefix(name, handPrefix)
+	queue, isHand := strings.CutPrefix(topology.PurposeOf(ownKey), handPrefix)
 	if !isHand {
 		return "", nil, nil
 	}

@@ -35,4 +35,5 @@ var kinds = map[string]Kind{
 	"hset": Value, "hdel": Value, "hincrby": Value, "hincrbyfloat": Value, "hexpired": Value,
 }
 
-func channelPrefix(db int) string { return "__keyevent@" + strconv.Itoa(db) + "__:" }
+// ChannelPrefix and the name of an event make its channel.
+func ChannelPrefix(db int) string { return "__keyevent@" + strconv.Itoa(db) + "__:" }

@@ -45,7 +45,7 @@ type Subscriber struct {
 func New(servers *topology.Servers, name string, isTimer func(key string) bool, log *slog.Logger) *Subscriber {
 	return &Subscriber{
 		News: loop.NewSignal(), servers: servers, name: name, isTimer: isTimer, log: log,
-		channelPrefix: channelPrefix(servers.DB()), problems: map[*topology.Node]error{},
+		channelPrefix: ChannelPrefix(servers.DB()), problems: map[*topology.Node]error{},
 	}
 }
 

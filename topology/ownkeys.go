@@ -34,6 +34,12 @@ func OwnerOf(key string) string {
 	return key[1:strings.IndexAny(key, ".}")]
 }
 
+// PurposeOf returns what a key of OwnKey or OwnKeyIn was made to hold.
+func PurposeOf(key string) string {
+	_, what, _ := strings.Cut(key, ownInfix)
+	return what
+}
+
 // IsOwnKey reports whether key is reserved by the bridge called name, or belongs to any other bridge.
 func IsOwnKey(name, key string) bool {
 	if !strings.HasPrefix(key, "{") {

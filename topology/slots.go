@@ -35,9 +35,6 @@ func Slot(key string) int {
 
 // Redirect returns the address that a MOVED or ASK error names.
 func Redirect(err error) (addr string, ok bool) {
-	if err == nil {
-		return "", false
-	}
 	if addr, ok = redis.IsMovedError(err); ok {
 		return addr, true
 	}
