@@ -18,9 +18,12 @@ type feed struct {
 	news    loop.Signal
 
 	batches chan backstop.Batch
-	held    backstop.Batch // taken, but not committed yet
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+
+	held    backstop.Batch // for the next commit
+	begun   *look          // of the held keys
+	looking sync.WaitGroup
 }
 
 // restart drops the scan under way and begins another, which hands over the urgent keys first.
@@ -30,7 +33,7 @@ func (f *feed) restart(settle bool, urgent []string) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	batches := make(chan backstop.Batch, feedDepth)
-	f.batches, f.held, f.cancel = batches, backstop.Batch{}, cancel
+	f.batches, f.held, f.begun, f.cancel = batches, backstop.Batch{}, nil, cancel
 	if f.scanner == nil {
 		return
 	}
@@ -54,21 +57,36 @@ func (f *feed) stop() {
 		f.cancel()
 	}
 	f.running.Wait()
+	f.looking.Wait()
 }
 
-// take returns keys to read. It returns them again until committed is called.
-func (f *feed) take() []string {
+// begin takes the keys for the next round and starts to read them, so that Redis has work while this round decides.
+func (f *feed) begin(ctx context.Context, newLook func() *look) {
+	if f.held = (backstop.Batch{}); len(f.batches) == 0 {
+		return
+	}
 	for len(f.batches) > 0 && len(f.held.Keys) < batchSize/2 && !f.held.Settled {
 		b := <-f.batches
 		f.held = backstop.Batch{Keys: append(f.held.Keys, b.Keys...), Settled: b.Settled}
 	}
-	if len(f.batches) > 0 {
-		f.news.Raise()
-	}
-	return f.held.Keys
+	l, keys := newLook(), f.held.Keys
+	f.looking.Go(func() {
+		l.read(keys)
+		l.run(ctx)
+	})
+	f.begun = l
+	f.news.Raise()
 }
 
-// settled reports whether the batch taken is the last of a settling scan.
-func (f *feed) settled() bool { return f.held.Settled }
-
-func (f *feed) committed() { f.held = backstop.Batch{} }
+// resume returns the look that was begun if it has the same primaries and streams as fresh,
+// and otherwise fresh with the held keys to read.
+func (f *feed) resume(fresh *look) *look {
+	f.looking.Wait()
+	l := f.begun
+	if f.begun = nil; l == nil || l.layout != fresh.layout || !slices.Equal(l.streams, fresh.streams) {
+		fresh.read(f.held.Keys)
+		return fresh
+	}
+	l.nextStage()
+	return l
+}

@@ -34,7 +34,8 @@ var readScript = redis.NewScript(readSource)
 type probe struct {
 	key string
 	reading
-	from *visit // where it was last sent
+	from  *visit // where it was last sent
+	early bool   // it belongs to an earlier stage of the look
 
 	deadline *redis.IntCmd
 	head     *redis.StringCmd

@@ -30,8 +30,7 @@ type reach struct {
 
 // round looks at the keys that need it, and commits that and everything heard until then.
 func (r *Recorder) round(ctx context.Context) error {
-	streams := r.streams()
-	l := r.newLook(streams)
+	l := r.scan.resume(r.newLook())
 	var overdue []string
 	if len(l.visits) > 0 || r.Subscriber == nil {
 		overdue = r.agenda.Overdue()
@@ -40,7 +39,6 @@ func (r *Recorder) round(ctx context.Context) error {
 			l.read(v.stream.Hinted(max(1, r.readLimit/len(l.visits))))
 		}
 		l.read(r.agenda.Unread()[:min(r.readLimit, len(r.agenda.Unread()))])
-		l.read(r.scan.take())
 	}
 	l.run(ctx)
 	if len(l.probes) > 0 {
@@ -54,14 +52,15 @@ func (r *Recorder) round(ctx context.Context) error {
 		r.readLimit = min(max(8, len(l.probes)-l.deferred), batchSize)
 	}
 
-	reaches, w, err := r.locate(ctx, l, streams)
+	reaches, w, err := r.locate(ctx, l)
 	if err != nil {
 		return err
 	}
 	if len(reaches) == 0 && r.Subscriber != nil {
 		return errDeaf
 	}
-	readings := l.readings()
+	readings, settled := l.readings(), r.scan.held.Settled
+	r.scan.begin(ctx, r.newLook)
 	for _, reach := range reaches {
 		id := reach.stream.Node.ID
 		for events := range reach.stream.Events(0, reach.seq) {
@@ -77,16 +76,15 @@ func (r *Recorder) round(ctx context.Context) error {
 		r.cursor.Positions[id] = reach.mark.At(reach.seq)
 	}
 	r.batch.addLook(overdue, readings)
-	r.cursor.Settled = r.cursor.Settled || r.scan.settled()
+	r.cursor.Settled = r.cursor.Settled || settled
 	if err := r.commit(ctx, w); err != nil {
 		return err
 	}
 
-	if r.scan.settled() {
+	if settled {
 		r.echoes.keep(l.layout.Primaries)
 		r.arrivals.keep(l.layout.Primaries)
 	}
-	r.scan.committed()
 	for _, reach := range reaches {
 		if reach.ended {
 			r.Subscriber.Forget(reach.stream)
@@ -107,13 +105,13 @@ func (r *Recorder) round(ctx context.Context) error {
 
 // locate finds the cursor in each stream, and returns how far to apply each and what the streams say of the world.
 // A live stream that does not reach back to the cursor means a gap. Ended streams come first, as their events are older.
-func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.Stream) ([]reach, *world, error) {
+func (r *Recorder) locate(ctx context.Context, l *look) ([]reach, *world, error) {
 	w := &world{now: r.Term.Clock().Now(), before: math.MaxInt64, provenAt: math.MaxInt64, trusted: true}
 	w.migrating = time.Since(r.lastAsk) < migrationMemory
 	var reaches []reach
 	gapEnd, cause := int64(0), ""
 	gap := func(end int64, why string) { gapEnd, cause = max(gapEnd, end), why }
-	for _, stream := range streams {
+	for _, stream := range l.streams {
 		positioned, health := stream.Positioned(), stream.Health()
 		proofAge := time.Since(health.ProvenAt).Milliseconds() + 1
 		r.echoes.age(stream.Node, stream.Node.Clock.Now()-proofAge)
@@ -131,8 +129,8 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 		reaches = append(reaches, reach{stream, v.closed, v.closed.Seq, false})
 		w.after, w.provenAt = max(w.after, v.closed.Time), min(w.provenAt, w.now-proofAge)
 		w.trusted = w.trusted && health.HearsWrites
-		if v.opened != nil {
-			w.before = min(w.before, v.opened.Time)
+		if first := v.first(); first != nil {
+			w.before = min(w.before, first.Time)
 		}
 		if health.DoubtedAt > r.cursor.GapEnd {
 			gap(health.DoubtedAt, "notifications were turned off")
