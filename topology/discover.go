@@ -19,13 +19,12 @@ import (
 // discover asks the known servers, in turn, who the primaries are. On failure the old layout stays.
 func (s *Servers) discover(ctx context.Context) error {
 	old := s.Layout()
-	ask, addrs := s.askServer, append([]string{s.cfg.Options.Addr}, s.cfg.Seeds...)
+	ask, addrs := s.askServer, s.configured()
 	switch {
 	case s.cfg.Sentinel != nil:
-		ask, addrs = s.askSentinel, s.cfg.Sentinel.Addrs
+		ask = s.askSentinel
 	case old != nil:
-		addrs = append(addrs, old.addrs()...)
-		addrs = append(addrs, s.replicas...)
+		addrs = slices.Concat(addrs, old.addrs(), s.replicas)
 	}
 	// One source that keeps answering gives a steadier view than several that lag each other.
 	if i := slices.Index(addrs, s.source); i > 0 {
@@ -53,9 +52,18 @@ func (s *Servers) discover(ctx context.Context) error {
 				s.cluster.ReloadState(ctx)
 			}
 		}
+		s.dismiss(slices.Concat(s.configured(), layout.addrs(), s.replicas))
 		return nil
 	}
 	return first
+}
+
+// configured returns the addresses that the URL names.
+func (s *Servers) configured() []string {
+	if s.cfg.Sentinel != nil {
+		return s.cfg.Sentinel.Addrs
+	}
+	return append([]string{s.cfg.Options.Addr}, s.cfg.Seeds...)
 }
 
 func (s *Servers) askSentinel(ctx context.Context, addr string) (*Layout, error) {

@@ -80,11 +80,11 @@ type Servers struct {
 
 	mu      sync.Mutex
 	clients map[string]*redis.Client // by address, Sentinels included
+	nodes   map[[2]string]*Node      // by id and address
 
 	// Only discovery uses these, and it never runs twice at once.
-	nodes    map[[2]string]*Node // by id and address
-	source   string              // the Sentinel or cluster node that answered last
-	replicas []string            // of a cluster; asked when no primary answers
+	source   string   // the Sentinel or cluster node that answered last
+	replicas []string // of a cluster; asked when no primary answers
 }
 
 // Connect makes one attempt to find the primaries.
@@ -147,11 +147,20 @@ func (s *Servers) Close() {
 	if s.cluster != nil {
 		_ = s.cluster.Close()
 	}
+	s.dismiss(nil)
+}
+
+// dismiss closes the connections to all servers but those at the kept addresses.
+func (s *Servers) dismiss(kept []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for client := range maps.Values(s.clients) {
-		_ = client.Close()
+	for addr, client := range s.clients {
+		if !slices.Contains(kept, addr) {
+			_ = client.Close()
+			delete(s.clients, addr)
+		}
 	}
+	maps.DeleteFunc(s.nodes, func(_ [2]string, node *Node) bool { return s.clients[node.Addr] == nil })
 }
 
 func (l *Layout) addrs() (addrs []string) {
@@ -172,9 +181,11 @@ func (s *Servers) client(options redis.Options, addr string) *redis.Client {
 
 // node returns the same value for the same server, so that callers can compare pointers.
 func (s *Servers) node(id, addr string) *Node {
-	name := [2]string{id, addr}
+	name, client := [2]string{id, addr}, s.client(*s.cfg.Options, addr)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.nodes[name] == nil {
-		s.nodes[name] = &Node{ID: id, Addr: addr, Client: s.client(*s.cfg.Options, addr)}
+		s.nodes[name] = &Node{ID: id, Addr: addr, Client: client}
 	}
 	return s.nodes[name]
 }
