@@ -133,12 +133,17 @@ func (r *rig) noteCPU(before cpuSeconds) {
 }
 
 // notePeakRSS notes the most memory that the bridge has held since it started.
-func (r *rig) notePeakRSS(name string) {
+func (r *rig) notePeakRSS(name string) { r.note(name+", MB", float64(r.workerStatus().VmHWM)/1e6) }
+
+// noteRSS notes the memory that it holds now.
+func (r *rig) noteRSS(name string) { r.note(name+", MB", float64(r.workerStatus().VmRSS)/1e6) }
+
+func (r *rig) workerStatus() procfs.ProcStatus {
 	status, err := readProc(r.worker.cmd.Process.Pid, procfs.Proc.NewStatus)
 	if err != nil {
 		r.fail(fmt.Errorf("read the bridge's memory: %w", err))
 	}
-	r.note(name+", MB", float64(status.VmHWM)/1e6)
+	return status
 }
 
 func readProc[T any](pid int, read func(procfs.Proc) (T, error)) (T, error) {

@@ -41,6 +41,7 @@ func scaleScenario(what string, rate, atOnce int, sizes ...size) scenario {
 			return err
 		}
 		r.noteLateness(o)
+		r.noteRSS("Bridge's RSS before the burst")
 		o, err = r.fireAtOnce(ctx, atOnce)
 		r.note("Time to fire the burst, s", o.took.Seconds())
 		r.notePeakRSS("Bridge's peak RSS")
