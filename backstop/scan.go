@@ -46,13 +46,10 @@ type Scanner struct {
 func (s *Scanner) Run(ctx context.Context, settle bool, found func(Batch)) {
 	if settle {
 		started := time.Now()
-		keep := s.unrecorded
-		if !s.settleSoonest(ctx, found) {
-			keep = func(_ context.Context, _ *topology.Node, keys []string) ([]string, error) { return keys, nil }
-		}
+		s.settleSoonest(ctx, found)
 		var both sync.WaitGroup
 		both.Go(func() { s.settleAll(ctx, found) })
-		s.scan(ctx, 0, keep, found)
+		s.scan(ctx, 0, s.unrecorded, found)
 		both.Wait()
 		if ctx.Err() == nil {
 			found(Batch{Settled: true})
@@ -69,17 +66,14 @@ func (s *Scanner) Run(ctx context.Context, settle bool, found func(Batch)) {
 }
 
 // settleSoonest hands over the timers that will fire next, whose values may have changed in the gap.
-// It reports whether there are any.
-func (s *Scanner) settleSoonest(ctx context.Context, found func(Batch)) (some bool) {
+func (s *Scanner) settleSoonest(ctx context.Context, found func(Batch)) {
 	s.repeat(ctx, 0, func() (bool, error) {
 		keys, err := s.Ledger.Soonest(ctx, s.Ledger.Clock().Now(), soonest)
 		for part := range slices.Chunk(keys, step) {
 			found(Batch{Keys: part})
 		}
-		some = len(keys) > 0
 		return true, err
 	})
-	return some
 }
 
 // settleAll hands over every recorded timer.
