@@ -9,14 +9,17 @@ import (
 	"github.com/ttlbridge/ttlbridge/internal/loop"
 )
 
-// feedDepth is how many batches the scanner may be ahead.
-const feedDepth = 4
+const (
+	feedDepth = 4             // how many batches the scanner may be ahead
+	feedKeys  = batchSize / 2 // for one round; recording them blocks Redis for under 2 ms
+)
 
 // feed runs the scanner beside the rounds, and gives each round some of its batches.
 type feed struct {
 	scanner *backstop.Scanner // nil without routes
 	news    loop.Signal
 
+	urgent  []string // to be read before any batch
 	batches chan backstop.Batch
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -26,29 +29,26 @@ type feed struct {
 	looking sync.WaitGroup
 }
 
-// restart drops the scan under way and begins another, which hands over the urgent keys first.
+// restart drops the scan under way and begins another.
 func (f *feed) restart(settle bool, urgent []string) {
 	if f.cancel != nil {
 		f.cancel()
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	batches := make(chan backstop.Batch, feedDepth)
-	f.batches, f.held, f.begun, f.cancel = batches, backstop.Batch{}, nil, cancel
+	f.urgent, f.batches, f.cancel = urgent, batches, cancel
+	f.held, f.begun = backstop.Batch{}, nil
 	if f.scanner == nil {
 		return
 	}
 	f.running.Go(func() {
-		found := func(b backstop.Batch) {
+		f.scanner.Run(ctx, settle, func(b backstop.Batch) {
 			select {
 			case batches <- b:
 				f.news.Raise()
 			case <-ctx.Done():
 			}
-		}
-		for keys := range slices.Chunk(urgent, batchSize/2) {
-			found(backstop.Batch{Keys: keys})
-		}
-		f.scanner.Run(ctx, settle, found)
+		})
 	})
 }
 
@@ -62,10 +62,11 @@ func (f *feed) stop() {
 
 // begin takes the keys for the next round and starts to read them, so that Redis has work while this round decides.
 func (f *feed) begin(ctx context.Context, newLook func() *look) {
-	if f.held = (backstop.Batch{}); len(f.batches) == 0 {
+	n := min(len(f.urgent), feedKeys)
+	if f.held, f.urgent = (backstop.Batch{Keys: f.urgent[:n:n]}), f.urgent[n:]; n+len(f.batches) == 0 {
 		return
 	}
-	for len(f.batches) > 0 && len(f.held.Keys) < batchSize/2 && !f.held.Settled {
+	for len(f.batches) > 0 && len(f.held.Keys) < feedKeys && !f.held.Settled {
 		b := <-f.batches
 		f.held = backstop.Batch{Keys: append(f.held.Keys, b.Keys...), Settled: b.Settled}
 	}
