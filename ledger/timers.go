@@ -28,7 +28,7 @@ const (
 	Removed
 	Evicted
 	Parked   // the deadline has come without an event, so only a read can tell more
-	Vanished // the key is missing without a known cause; a later canary will decide
+	Vanished // the key has gone without a sure cause; a gap recovers it, and a canary without one cancels it
 	Suspect  // and it vanished while every removal should have been heard
 	Stranded // it is overdue, and its expiry is yet to be heard from a migration's source or a new primary
 

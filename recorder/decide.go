@@ -162,10 +162,11 @@ func (w *world) read(t *ledger.Timer, r *reading) (ledger.Firing, bool) {
 	return ledger.Firing{}, false
 }
 
-// gone decides about a recorded timer whose key is missing, with neither an expiry nor a removal heard.
+// gone decides about a recorded timer whose key is missing, with neither an expiry nor a sure removal heard.
 func (w *world) gone(t *ledger.Timer, r *reading) (f ledger.Firing, fired bool) {
 	evicted := t.Evicted || t.Hints&ledger.Evicted != 0
 	moved := t.Hints&ledger.DeadlineChanged != 0
+	inGap := !moved && t.Due <= w.gapEnd
 	switch {
 	case evicted && t.Due < w.before:
 		f, fired = fire(t, ledger.CauseEvicted), true
@@ -181,12 +182,13 @@ func (w *world) gone(t *ledger.Timer, r *reading) (f ledger.Firing, fired bool) 
 	case moved && !w.trusted: // to a deadline that was never read, and may have fallen in the gap
 		f, fired = fire(t, ledger.CauseRecovered), true
 		f.Due = w.after // it had gone by then
-	case !moved && t.Due <= min(w.gapEnd, w.before):
+	case inGap && t.Due <= w.before:
 		f, fired = fire(t, ledger.CauseRecovered), true
 	case !moved && t.Due >= w.after:
 		// It cannot have expired, so it was removed unheard.
-	case t.Hints&ledger.Vanished == 0 || w.provenAt <= t.ReadAt-vanishWait:
+	case t.Hints&ledger.Vanished == 0 || w.provenAt <= t.ReadAt-vanishWait || inGap:
 		// Notifications may be off. The next canary tells: if they are, a gap follows and the timer is recovered.
+		// One that is due in a gap already only waits for the slowest primary's clock.
 		if w.wantsProof = true; t.Hints&ledger.Vanished == 0 && w.trusted {
 			t.Hints |= ledger.Suspect
 		}

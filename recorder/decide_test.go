@@ -124,6 +124,18 @@ func TestADoubtfulRemovalCancelsUnlessItIsNearTheDeadlineAndAGapFollows(t *testi
 	}
 }
 
+func TestATimerDueInAGapWaitsForTheSlowestClock(t *testing.T) {
+	timer := recorded(1000)
+	worldAt(1001).hear(&timer, &subscriber.Event{Kind: subscriber.Removed, At: 1001}, true)
+	for _, now := range []int64{1040, 1540, 2040} {
+		w := worldAt(now)
+		w.before, w.gapEnd, w.provenAt = now-800, 1030, now-1
+		_, fired := w.read(&timer, &reading{presence: missing})
+		require.Equal(t, now == 2040, fired)
+		require.Equal(t, !fired, timer.Recorded)
+	}
+}
+
 func TestAnEvictedTimerFiresAtItsDeadlineAndNotBefore(t *testing.T) {
 	timer := recorded(1000)
 	w := worldAt(400)

@@ -41,7 +41,7 @@ func (r *Recorder) round(ctx context.Context) error {
 		l.read(r.agenda.Unread()[:min(r.readLimit, len(r.agenda.Unread()))])
 	}
 	l.run(ctx)
-	if len(l.probes) > 0 {
+	if len(l.probes) > 0 && len(l.visits) > 0 {
 		r.reads.Report(ctx, l.failure)
 		if r.denied = nil; redis.IsPermissionError(l.failure) {
 			r.denied = l.failure
