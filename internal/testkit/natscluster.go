@@ -3,6 +3,8 @@ package testkit
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
 )
 
 // NATSCluster is three NATS servers with JetStream. It works on while any one is away.
@@ -38,7 +41,18 @@ func StartNATSCluster(t testing.TB, config ...string) *NATSCluster {
 	}
 	c.js = c.JetStream()
 	probe := jetstream.StreamConfig{Name: "PROBE", Replicas: len(routes), Storage: jetstream.MemoryStorage}
+	started := time.Now()
 	Eventually(t, func() bool {
+		if time.Since(started) > 12*time.Second { // one new cluster of NATS 2.10 in thirty never takes in its third node
+			for _, node := range c.Nodes {
+				node.Kill()
+				require.NoError(t, os.RemoveAll(filepath.Join(node.dir, "jetstream")))
+			}
+			for _, node := range c.Nodes {
+				node.Start()
+			}
+			started = time.Now()
+		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := c.js.CreateStream(ctx, probe)
