@@ -8,9 +8,11 @@
 package testkit
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -41,14 +43,29 @@ func FreeAddr(t testing.TB) string {
 		listen net.ListenConfig
 	)
 	Eventually(t, func() bool {
-		addr = fmt.Sprintf("127.0.0.1:%d", 20000+rand.IntN(6000)) //nolint:gosec // Not a secret.
+		port := 20000 + rand.IntN(6000) //nolint:gosec // Not a secret.
+		addr = fmt.Sprintf("127.0.0.1:%d", port)
 		twin, err := listen.ListenPacket(t.Context(), "udp", addr)
 		if err != nil {
 			return false
 		}
 		t.Cleanup(func() { _ = twin.Close() })
-		probe, err := listen.Listen(t.Context(), "tcp", addr)
-		return err == nil && probe.Close() == nil
+		return bind(port) == nil
 	}, "a free port")
 	return addr
+}
+
+// bind tries a port without listening on it. A process that is being forked would keep a listener open for a moment.
+func bind(port int) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+		syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}),
+		syscall.Close(fd),
+	)
 }
