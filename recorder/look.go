@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"cmp"
 	"context"
 	"sync"
 
@@ -19,44 +18,29 @@ type visit struct {
 	probes  []*probe // to be sent next
 	// An event before the first mark is older than the round's reads, and one after the second is newer.
 	opened, closed *subscriber.Mark
-	openedEarly    *subscriber.Mark // takes the place of opened for the reads of an earlier stage
 	failed         bool
 }
 
 // look touches and reads keys on their primaries, between two marks on each.
 type look struct {
 	*Recorder
-	layout  *topology.Layout
-	streams []*subscriber.Stream // ended ones too
-	visits  []*visit
-	probes  map[string]*probe
+	layout *topology.Layout
+	visits []*visit
+	probes map[string]*probe
 
 	deferred int   // reads left to a later round for their size
 	failure  error // why a key could not be read
 }
 
-func (r *Recorder) newLook() *look {
-	l := &look{Recorder: r, streams: r.streams(), layout: r.Servers.Layout(), probes: map[string]*probe{}}
-	for _, stream := range l.streams {
+func (r *Recorder) newLook(streams []*subscriber.Stream) *look {
+	l := &look{Recorder: r, layout: r.Servers.Layout(), probes: map[string]*probe{}}
+	for _, stream := range streams {
 		if stream.Err() == nil {
 			l.visits = append(l.visits, &visit{stream: stream})
 		}
 	}
 	return l
 }
-
-// nextStage lets a look that has run take more keys, and run again.
-func (l *look) nextStage() {
-	for _, v := range l.visits {
-		v.openedEarly = v.opened
-	}
-	for _, p := range l.probes {
-		p.early = true
-	}
-}
-
-// first returns the mark before all of the visit's reads, or nil if there were none.
-func (v *visit) first() *subscriber.Mark { return cmp.Or(v.openedEarly, v.opened) }
 
 func (l *look) visitOf(match func(*topology.Node) bool) *visit {
 	for _, v := range l.visits {
@@ -84,7 +68,7 @@ func (l *look) touch(keys []string) {
 func (l *look) read(keys []string) {
 	probes := make([]probe, len(keys))
 	for i, key := range keys {
-		if p := l.probes[key]; p != nil && !p.early {
+		if l.probes[key] != nil {
 			continue
 		}
 		p := &probes[i]
@@ -152,11 +136,9 @@ func (l *look) readings() map[string]*probe {
 		if v.failed || v.opened == nil {
 			continue
 		}
-		for events := range v.stream.Events(v.first().Seq, v.closed.Seq) {
+		for events := range v.stream.Events(v.opened.Seq, v.closed.Seq) {
 			for i := range events {
-				if p := l.probes[events[i].Key]; p != nil && (p.early || events[i].Seq > v.opened.Seq) {
-					delete(l.probes, p.key)
-				}
+				delete(l.probes, events[i].Key)
 			}
 		}
 	}

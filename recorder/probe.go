@@ -34,8 +34,7 @@ var readScript = redis.NewScript(readSource)
 type probe struct {
 	key string
 	reading
-	from  *visit // where it was last sent
-	early bool   // it belongs to an earlier stage of the look
+	from *visit // where it was last sent
 
 	deadline *redis.IntCmd
 	head     *redis.StringCmd

@@ -30,7 +30,8 @@ type reach struct {
 
 // round looks at the keys that need it, and commits that and everything heard until then.
 func (r *Recorder) round(ctx context.Context) error {
-	l := r.scan.resume(r.newLook())
+	streams := r.streams()
+	l := r.newLook(streams)
 	var overdue []string
 	if len(l.visits) > 0 || r.Subscriber == nil {
 		overdue = r.agenda.Overdue()
@@ -39,9 +40,10 @@ func (r *Recorder) round(ctx context.Context) error {
 			l.read(v.stream.Hinted(max(1, r.readLimit/len(l.visits))))
 		}
 		l.read(r.agenda.Unread()[:min(r.readLimit, len(r.agenda.Unread()))])
+		l.read(r.scan.take())
 	}
 	l.run(ctx)
-	if len(l.probes) > 0 && len(l.visits) > 0 {
+	if len(l.probes) > 0 {
 		r.reads.Report(ctx, l.failure)
 		if r.denied = nil; redis.IsPermissionError(l.failure) {
 			r.denied = l.failure
@@ -52,15 +54,14 @@ func (r *Recorder) round(ctx context.Context) error {
 		r.readLimit = min(max(8, len(l.probes)-l.deferred), batchSize)
 	}
 
-	reaches, w, err := r.locate(ctx, l)
+	reaches, w, err := r.locate(ctx, l, streams)
 	if err != nil {
 		return err
 	}
 	if len(reaches) == 0 && r.Subscriber != nil {
 		return errDeaf
 	}
-	readings, settled := l.readings(), r.scan.held.Settled
-	r.scan.begin(ctx, r.newLook)
+	readings := l.readings()
 	for _, reach := range reaches {
 		id := reach.stream.Node.ID
 		for events := range reach.stream.Events(0, reach.seq) {
@@ -76,15 +77,16 @@ func (r *Recorder) round(ctx context.Context) error {
 		r.cursor.Positions[id] = reach.mark.At(reach.seq)
 	}
 	r.batch.addLook(overdue, readings)
-	r.cursor.Settled = r.cursor.Settled || settled
+	r.cursor.Settled = r.cursor.Settled || r.scan.settled()
 	if err := r.commit(ctx, w); err != nil {
 		return err
 	}
 
-	if settled {
+	if r.scan.settled() {
 		r.echoes.keep(l.layout.Primaries)
 		r.arrivals.keep(l.layout.Primaries)
 	}
+	r.scan.committed()
 	for _, reach := range reaches {
 		if reach.ended {
 			r.Subscriber.Forget(reach.stream)
@@ -105,13 +107,13 @@ func (r *Recorder) round(ctx context.Context) error {
 
 // locate finds the cursor in each stream, and returns how far to apply each and what the streams say of the world.
 // A live stream that does not reach back to the cursor means a gap. Ended streams come first, as their events are older.
-func (r *Recorder) locate(ctx context.Context, l *look) ([]reach, *world, error) {
+func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.Stream) ([]reach, *world, error) {
 	w := &world{now: r.Term.Clock().Now(), before: math.MaxInt64, provenAt: math.MaxInt64, trusted: true}
 	w.migrating = time.Since(r.lastAsk) < migrationMemory
 	var reaches []reach
 	gapEnd, cause := int64(0), ""
 	gap := func(end int64, why string) { gapEnd, cause = max(gapEnd, end), why }
-	for _, stream := range l.streams {
+	for _, stream := range streams {
 		positioned, health := stream.Positioned(), stream.Health()
 		proofAge := time.Since(health.ProvenAt).Milliseconds() + 1
 		r.echoes.age(stream.Node, stream.Node.Clock.Now()-proofAge)
@@ -129,8 +131,8 @@ func (r *Recorder) locate(ctx context.Context, l *look) ([]reach, *world, error)
 		reaches = append(reaches, reach{stream, v.closed, v.closed.Seq, false})
 		w.after, w.provenAt = max(w.after, v.closed.Time), min(w.provenAt, w.now-proofAge)
 		w.trusted = w.trusted && health.HearsWrites
-		if first := v.first(); first != nil {
-			w.before = min(w.before, first.Time)
+		if v.opened != nil {
+			w.before = min(w.before, v.opened.Time)
 		}
 		if health.DoubtedAt > r.cursor.GapEnd {
 			gap(health.DoubtedAt, "notifications were turned off")
