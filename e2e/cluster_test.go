@@ -200,3 +200,34 @@ func TestAnOverdueKeyInAMigratingSlotFiresOnceWithItsPayload(t *testing.T) {
 	assert.Equal(t, due, w.stream.Want(stays).Due)
 	wantNoGap(t, w.bridge)
 }
+
+func TestAPromotedReplicaThatLaggedRepeatsNoExpiryAndEveryNextLifeFires(t *testing.T) {
+	t.Parallel()
+	w := newClusterWorld(t, 1)
+	standby := w.startAnother()
+	primary := w.another(w.home(ledgerPrefix))
+	prefix, replica := w.prefixOn(primary), w.ReplicaOf(primary)
+	ended, reborn := numbered(prefix, 20), prefix+"reborn"
+	due := w.recordSoon(append(ended, reborn)...)
+	replica.WaitInSync(primary)
+	replica.Do("DEBUG", "SET-ACTIVE-EXPIRE", 0) // as beside many other keys
+	replica.Do("CONFIG", "SET", "masterauth", "wrong")
+	replica.Do("CLIENT", "KILL", "TYPE", "master")
+	w.stillBefore(due)
+	w.wantOnce(append(ended, reborn)...)
+
+	w.bridge.Kill()
+	standby.WaitMetric(1, leaseHeld)
+	standby.Freeze()
+	primary.Kill()
+	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+	w.WaitHealthy()
+	due = replica.Now().Add(soon)
+	replica.Do("SET", reborn, "again", "PXAT", due.UnixMilli())
+	standby.Thaw()
+	w.ledger.WaitPayload(reborn, "again")
+
+	assert.Equal(t, []string{payloadOf(reborn), "again"}, bodies(w.stream.WantN(reborn, 2)))
+	assert.EqualValues(t, 0, replica.Do("EXISTS", ended[0], ended[19]))
+	w.wantOnce(ended...)
+}

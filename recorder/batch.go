@@ -91,7 +91,7 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 		f.Key, b.sheets[i].bodyFired = b.keys[i], b.sheets[i].bodyFired || f.Body == before[i].Body
 		change.Fire(route.Subject, f)
 	}
-	r.applyEvents(w, r.Servers.Layout().Cluster(), emit)
+	r.applyEvents(w, emit)
 
 	unrouted := 0
 	for i, key := range b.keys {
@@ -131,21 +131,16 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 	return nil
 }
 
-func (r *Recorder) applyEvents(w *world, cluster bool, emit func(place int, f ledger.Firing)) {
+func (r *Recorder) applyEvents(w *world, emit func(place int, f ledger.Firing)) {
 	places := r.batch.places
-	// Only in a gap can a key have been set unheard, so at other times nothing is taken for an echo.
-	wary := cluster && !w.trusted && r.hearsWrites()
 	for _, p := range r.batch.passages {
 		for i := range p.events {
 			t, e := &r.batch.sheets[places[i]].after, &p.events[i]
-			echo := wary && !t.Recorded && !t.Unread && r.echoes.elsewhere(p.node, e.Key)
 			if w.migrating && e.Kind == subscriber.Expired && t.Due >= w.after && r.arrivals.elsewhere(p.node, e.Key) {
 				t.Hints &^= ledger.DeadlineChanged // that happened on the target, and cannot explain an expiry here
 			}
-			if f, fired := w.hear(t, e, e.Seq > p.vouched); fired && !echo {
-				if emit(places[i], f); cluster {
-					r.echoes.note(p.node, e.Key, e.At)
-				}
+			if f, fired := w.hear(t, e, e.Seq > p.vouched); fired {
+				emit(places[i], f)
 			}
 		}
 		places = places[len(p.events):]

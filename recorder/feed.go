@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/ttlbridge/ttlbridge/backstop"
@@ -23,8 +22,8 @@ type feed struct {
 	running sync.WaitGroup
 }
 
-// restart drops the scan under way and begins another, which hands over the urgent keys first.
-func (f *feed) restart(settle bool, urgent []string) {
+// restart drops the scan under way and begins another.
+func (f *feed) restart(settle bool) {
 	if f.cancel != nil {
 		f.cancel()
 	}
@@ -35,17 +34,13 @@ func (f *feed) restart(settle bool, urgent []string) {
 		return
 	}
 	f.running.Go(func() {
-		found := func(b backstop.Batch) {
+		f.scanner.Run(ctx, settle, func(b backstop.Batch) {
 			select {
 			case batches <- b:
 				f.news.Raise()
 			case <-ctx.Done():
 			}
-		}
-		for keys := range slices.Chunk(urgent, batchSize/2) {
-			found(backstop.Batch{Keys: keys})
-		}
-		f.scanner.Run(ctx, settle, found)
+		})
 	})
 }
 

@@ -50,14 +50,14 @@ type Recorder struct {
 	Metrics    *metrics.Metrics
 	Log        *slog.Logger
 
-	resumed          bool
-	cursor           ledger.Cursor
-	agenda           *backstop.Agenda
-	batch            batch
-	scan             feed
-	unexplained      bool
-	echoes, arrivals sightings // expiries; reads on the target of a migration
-	lastAsk          time.Time
+	resumed     bool
+	cursor      ledger.Cursor
+	agenda      *backstop.Agenda
+	batch       batch
+	scan        feed
+	unexplained bool
+	arrivals    arrivals
+	lastAsk     time.Time
 
 	readLimit int
 	denied    error
@@ -69,7 +69,7 @@ type Recorder struct {
 // It returns ledger.ErrLeaseLost when the term is over, or should be.
 func (r *Recorder) Run(ctx context.Context) error {
 	r.readLimit = batchSize
-	r.echoes, r.arrivals = newSightings(echoSpan), newSightings(arrivalSpan)
+	r.arrivals = arrivals{}
 	r.batch.reset()
 	r.reads = loop.Trouble{Log: r.Log, Failing: "cannot read some timer keys", Fixed: "reading timer keys again"}
 	r.evictions.Interval = time.Minute
@@ -133,7 +133,7 @@ func (r *Recorder) resume(ctx context.Context) error {
 	if r.cursor.Routes != r.RoutesID { // new routes adopt the keys that exist
 		r.cursor.Routes, r.cursor.Settled = r.RoutesID, false
 	}
-	r.restartScan()
+	r.scan.restart(!r.cursor.Settled)
 	r.agenda, err = backstop.NewAgenda(ctx, r.Term.Ledger, batchSize, r.Publishing)
 	return err
 }

@@ -83,7 +83,6 @@ func (r *Recorder) round(ctx context.Context) error {
 	}
 
 	if r.scan.settled() {
-		r.echoes.keep(l.layout.Primaries)
 		r.arrivals.keep(l.layout.Primaries)
 	}
 	r.scan.committed()
@@ -116,7 +115,6 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 	for _, stream := range streams {
 		positioned, health := stream.Positioned(), stream.Health()
 		proofAge := time.Since(health.ProvenAt).Milliseconds() + 1
-		r.echoes.age(stream.Node, stream.Node.Clock.Now()-proofAge)
 		found := stream.Seek(r.cursor.Positions[stream.Node.ID])
 		i := slices.IndexFunc(l.visits, func(v *visit) bool { return v.stream == stream && !v.failed })
 		if i < 0 && found {
@@ -170,10 +168,5 @@ func (r *Recorder) openGap(end int64, cause string) {
 		r.Log.Warn("a gap has ended; checking every timer", "cause", cause, "end", time.UnixMilli(end).UTC())
 	}
 	r.cursor.GapEnd, r.cursor.Settled, r.unexplained = max(r.cursor.GapEnd, end), false, false
-	r.restartScan()
-}
-
-// restartScan has the keys that expired last read first. Until one is, the expiry of its next life passes for an echo.
-func (r *Recorder) restartScan() {
-	r.scan.restart(!r.cursor.Settled, r.echoes.keys())
+	r.scan.restart(true)
 }

@@ -21,6 +21,7 @@ type Stream struct {
 	Node *topology.Node
 
 	sub                *Subscriber
+	tail               *tail
 	id                 string
 	markChannel, ownCh string
 	hurry              loop.Signal
@@ -144,5 +145,8 @@ func (s *Stream) heardEvent(key string, kind Kind, now int64) {
 			return
 		}
 	}
-	s.buffer.add(Event{Key: strings.Clone(key), Kind: kind, At: now, Seq: s.seq})
+	event := Event{Key: strings.Clone(key), Kind: kind, At: now, Seq: s.seq}
+	if s.buffer.add(event); s.sub.servers.Layout().Cluster() {
+		s.tail.add(event)
+	}
 }

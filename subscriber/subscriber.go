@@ -49,24 +49,37 @@ func New(servers *topology.Servers, name string, isTimer func(key string) bool, 
 	}
 }
 
+// listener is what outlasts the streams of one primary.
+type listener struct {
+	stop context.CancelCauseFunc
+	tail tail
+}
+
 // Run listens until ctx ends.
 func (s *Subscriber) Run(ctx context.Context) {
-	var listeners sync.WaitGroup
-	defer listeners.Wait()
-	stops := map[*topology.Node]context.CancelCauseFunc{}
+	var running sync.WaitGroup
+	defer running.Wait()
+	listeners := map[*topology.Node]*listener{}
 	for ctx.Err() == nil {
 		layout := s.servers.Layout()
-		for node, stop := range stops {
+		echoes := map[*topology.Node][]string{} // by the successor that may repeat them
+		for node, l := range listeners {
 			if !slices.Contains(layout.Primaries, node) {
-				stop(errNotPrimary)
-				delete(stops, node)
+				l.stop(errNotPrimary)
+				delete(listeners, node)
+			}
+			if !layout.Serves(node) {
+				for _, key := range l.tail.expired() {
+					echoes[layout.Owner(key)] = append(echoes[layout.Owner(key)], key)
+				}
 			}
 		}
 		for _, node := range layout.Primaries {
-			if stops[node] == nil {
+			if listeners[node] == nil {
 				nodeCtx, stop := context.WithCancelCause(ctx)
-				stops[node] = stop
-				listeners.Go(func() { s.listen(nodeCtx, node) })
+				l := &listener{stop: stop}
+				listeners[node] = l
+				running.Go(func() { s.listen(nodeCtx, node, &l.tail, echoes[node]) })
 			}
 		}
 		select {
@@ -117,8 +130,8 @@ func (s *Subscriber) Hearing() (whole bool, err error) {
 	return whole, nil
 }
 
-// listen runs one stream after another on node.
-func (s *Subscriber) listen(ctx context.Context, node *topology.Node) {
+// listen runs one stream after another on node. echoes are the keys that its predecessor expired last.
+func (s *Subscriber) listen(ctx context.Context, node *topology.Node, t *tail, echoes []string) {
 	trouble := loop.Trouble{Log: s.log.With("server", node.Addr), Failing: "not hearing Redis", Fixed: "hearing Redis again"}
 	defer func() {
 		s.mu.Lock()
@@ -127,9 +140,10 @@ func (s *Subscriber) listen(ctx context.Context, node *topology.Node) {
 	}()
 	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
 		pause = min(2*pause+10*time.Millisecond, CanaryInterval/2)
-		err := s.runStream(ctx, node, func() {
+		silence(ctx, node, echoes)
+		err := s.runStream(ctx, node, t, func() {
 			trouble.Report(ctx, nil)
-			pause = 0
+			pause, echoes = 0, nil
 		})
 		trouble.Report(ctx, err)
 		s.mu.Lock()
@@ -141,8 +155,8 @@ func (s *Subscriber) listen(ctx context.Context, node *topology.Node) {
 }
 
 // runStream returns why the stream ended. Others see the stream only once a canary has proven it.
-func (s *Subscriber) runStream(ctx context.Context, node *topology.Node, proven func()) error {
-	stream := &Stream{Node: node, sub: s, id: rand.Text()[:12], awaited: map[string]chan int64{}, hurry: loop.NewSignal()}
+func (s *Subscriber) runStream(ctx context.Context, node *topology.Node, t *tail, proven func()) error {
+	stream := &Stream{Node: node, sub: s, tail: t, id: rand.Text()[:12], awaited: map[string]chan int64{}, hurry: loop.NewSignal()}
 	stream.markChannel = topology.OwnKey(s.name, "marks:"+node.ID)
 	stream.ownCh = topology.OwnKey(s.name, "listener:"+stream.id)
 	stream.ended, stream.end = context.WithCancelCause(ctx)

@@ -1,0 +1,33 @@
+package subscriber
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestATailNamesTheKeysThatEndedWithAnExpiry(t *testing.T) {
+	var last tail
+	assert.Empty(t, last.expired())
+	for _, event := range []Event{
+		{Key: "ended", Kind: Expired}, {Key: "set again", Kind: Expired}, {Key: "twice", Kind: Expired}, {Key: "deleted", Kind: Removed},
+		{Key: "set again", Kind: Value | Deadline}, {Key: "twice", Kind: Value | Deadline}, {Key: "twice", Kind: Expired},
+	} {
+		last.add(event)
+	}
+	assert.ElementsMatch(t, []string{"ended", "twice"}, last.expired())
+}
+
+func TestATailKeepsTheLatestTenThousandEventsAndNoLongHistory(t *testing.T) {
+	const count = 100_000
+	key := func(i int) string { return "order:" + strconv.Itoa(10_000_000_000+i) }
+	var last tail
+	for i := range count {
+		last.add(Event{Key: key(i), Kind: Expired})
+	}
+	kept := last.expired()
+	assert.Contains(t, kept, key(count-1))
+	assert.Contains(t, kept, key(count-10_000))
+	assert.Less(t, len(kept), 20_000)
+}
