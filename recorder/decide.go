@@ -186,9 +186,11 @@ func (w *world) gone(t *ledger.Timer, r *reading) (f ledger.Firing, fired bool) 
 		f, fired = fire(t, ledger.CauseRecovered), true
 	case !moved && t.Due >= w.after:
 		// It cannot have expired, so it was removed unheard.
-	case t.Hints&ledger.Vanished == 0 || w.provenAt <= t.ReadAt-vanishWait || inGap:
+	case inGap: // the slowest primary's clock has yet to reach the deadline
+		w.postpone(t, retrySoon)
+		return f, false
+	case t.Hints&ledger.Vanished == 0 || w.provenAt <= t.ReadAt-vanishWait:
 		// Notifications may be off. The next canary tells: if they are, a gap follows and the timer is recovered.
-		// One that is due in a gap already only waits for the slowest primary's clock.
 		if w.wantsProof = true; t.Hints&ledger.Vanished == 0 && w.trusted {
 			t.Hints |= ledger.Suspect
 		}

@@ -133,6 +133,7 @@ func TestATimerDueInAGapWaitsForTheSlowestClock(t *testing.T) {
 		_, fired := w.read(&timer, &reading{presence: missing})
 		require.Equal(t, now == 2040, fired)
 		require.Equal(t, !fired, timer.Recorded)
+		require.False(t, w.wantsProof)
 	}
 }
 
