@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
+
+	"github.com/ttlbridge/ttlbridge/dispatch"
 )
 
 // output is where a command writes: results to out, and all else to err.
@@ -100,7 +102,10 @@ func timeIn(t time.Time, zone *time.Location) string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.In(zone).Format("2006-01-02T15:04:05.999Z07:00")
+	if t.UnixMilli()%1000 == 0 {
+		return t.In(zone).Format(time.RFC3339)
+	}
+	return t.In(zone).Format(dispatch.TimeFormat)
 }
 
 func counted[N int | int64](n N, noun string) string {
