@@ -187,7 +187,7 @@ func (w *world) gone(t *ledger.Timer, r *reading) (f ledger.Firing, fired bool) 
 	case !moved && t.Due >= w.after:
 		// It cannot have expired, so it was removed unheard.
 	case inGap: // the slowest primary's clock has yet to reach the deadline
-		w.postpone(t, retrySoon)
+		w.postpone(t, min(t.Due-w.before, retryLater))
 		return f, false
 	case t.Hints&ledger.Vanished == 0 || w.provenAt <= t.ReadAt-vanishWait:
 		// Notifications may be off. The next canary tells: if they are, a gap follows and the timer is recovered.
