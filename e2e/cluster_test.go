@@ -201,20 +201,28 @@ func TestAnOverdueKeyInAMigratingSlotFiresOnceWithItsPayload(t *testing.T) {
 	wantNoGap(t, w.bridge)
 }
 
-func TestAPromotedReplicaThatLaggedRepeatsNoExpiryAndEveryNextLifeFires(t *testing.T) {
-	t.Parallel()
-	w := newClusterWorld(t, 1)
-	standby := w.startAnother()
-	primary := w.another(w.home(ledgerPrefix))
-	prefix, replica := w.prefixOn(primary), w.ReplicaOf(primary)
-	ended, reborn := numbered(prefix, 20), prefix+"reborn"
-	due := w.recordSoon(append(ended, reborn)...)
+// expireWithoutReplica fires keys on primary, and leaves them overdue on its replica.
+func (w clusterWorld) expireWithoutReplica(primary *testkit.Redis, keys ...string) (replica *testkit.Redis) {
+	w.t.Helper()
+	replica = w.ReplicaOf(primary)
+	due := w.recordSoon(keys...)
 	replica.WaitInSync(primary)
 	replica.Do("DEBUG", "SET-ACTIVE-EXPIRE", 0) // as beside many other keys
 	replica.Do("CONFIG", "SET", "masterauth", "wrong")
 	replica.Do("CLIENT", "KILL", "TYPE", "master")
 	w.stillBefore(due)
-	w.wantOnce(append(ended, reborn)...)
+	w.wantOnce(keys...)
+	return replica
+}
+
+func TestAPromotedReplicaThatLaggedRepeatsNoExpiryAndEveryNextLifeFires(t *testing.T) {
+	t.Parallel()
+	w := newClusterWorld(t, 1)
+	standby := w.startAnother()
+	primary := w.another(w.home(ledgerPrefix))
+	prefix := w.prefixOn(primary)
+	ended, reborn := numbered(prefix, 20), prefix+"reborn"
+	replica := w.expireWithoutReplica(primary, append(ended, reborn)...)
 
 	w.bridge.Kill()
 	standby.WaitMetric(1, leaseHeld)
@@ -222,12 +230,41 @@ func TestAPromotedReplicaThatLaggedRepeatsNoExpiryAndEveryNextLifeFires(t *testi
 	primary.Kill()
 	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
 	w.WaitHealthy()
-	due = replica.Now().Add(soon)
-	replica.Do("SET", reborn, "again", "PXAT", due.UnixMilli())
+	replica.Do("SET", reborn, "again", "PX", soon.Milliseconds())
 	standby.Thaw()
 	w.ledger.WaitPayload(reborn, "again")
 
 	assert.Equal(t, []string{payloadOf(reborn), "again"}, bodies(w.stream.WantN(reborn, 2)))
+	assert.EqualValues(t, 0, replica.Do("EXISTS", ended[0], ended[19]))
+	w.wantOnce(ended...)
+}
+
+func TestAReplicaThatIsPromotedWhileTheClusterIsDownRepeatsNoExpiry(t *testing.T) {
+	t.Parallel()
+	w := newClusterWorld(t, 1)
+	ledgerNode := w.home(ledgerPrefix)
+	first := w.another(ledgerNode)
+	second := w.another(ledgerNode, first)
+	ended, lastReplica := numbered(w.prefixOn(first), 20), w.ReplicaOf(second)
+	replica := w.expireWithoutReplica(first, ended...)
+	says := func(text string) func() bool {
+		return func() bool {
+			return strings.Contains(fmt.Sprint(replica.Do("INFO", "errorstats"), replica.Do("CLUSTER", "INFO")), text)
+		}
+	}
+
+	lastReplica.Do("CONFIG", "SET", "cluster-replica-no-failover", "yes")
+	first.Kill()
+	second.Kill()
+	testkit.Eventually(t, says("cluster_state:fail"), "the cluster to go down")
+	replica.Do("CONFIG", "RESETSTAT")
+	replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+	testkit.Eventually(t, says("errorstat_CLUSTERDOWN"), "the bridge to be refused")
+	lastReplica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+	w.WaitHealthy()
+	w.bridge.WaitReady()
+
+	w.catchUp()
 	assert.EqualValues(t, 0, replica.Do("EXISTS", ended[0], ended[19]))
 	w.wantOnce(ended...)
 }

@@ -6,12 +6,20 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ttlbridge/ttlbridge/internal/loop"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
-// maxTail bounds the bytes of a tail. With short keys that is over 10,000 events.
-const maxTail = 256 << 10
+const (
+	// A tail is short, because touching its keys prolongs the gap.
+	tailPacks, tailBytes = 10, 4 << 20
+	// clusterDownPause is the wait for a cluster in which another primary has yet to be replaced.
+	clusterDownPause = 20 * time.Millisecond
+)
 
 // tail is the last that was heard from a primary of a cluster, committed or not.
 //
@@ -29,7 +37,7 @@ func (t *tail) add(event Event) {
 	defer t.mu.Unlock()
 	t.count++
 	event.Seq = t.count // a tail outlasts its streams
-	for t.buffer.add(event); t.buffer.size > maxTail; {
+	for t.buffer.add(event); len(t.buffer.packs) > tailPacks || t.buffer.size > tailBytes; {
 		t.buffer.forget(t.buffer.packs[0].last)
 	}
 }
@@ -49,11 +57,17 @@ func (t *tail) expired() []string {
 	return slices.Collect(maps.Keys(keys))
 }
 
-// silence makes node expire those of the keys that are overdue. If that fails, a key only fires once more.
-func silence(ctx context.Context, node *topology.Node, keys []string) {
+// silence makes node expire those of the keys that are overdue. It returns the keys again if that fails.
+func silence(ctx context.Context, node *topology.Node, keys []string) (left []string) {
+	for len(keys) > 0 && redis.IsClusterDownError(node.Client.Exists(ctx, keys[0]).Err()) {
+		loop.Sleep(ctx, clusterDownPause)
+	}
 	pipe := node.Client.Pipeline()
 	for _, key := range keys {
 		pipe.Exists(ctx, key)
 	}
-	_, _ = pipe.Exec(ctx)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return keys
+	}
+	return nil
 }

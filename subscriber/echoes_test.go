@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,14 +21,16 @@ func TestATailNamesTheKeysThatEndedWithAnExpiry(t *testing.T) {
 }
 
 func TestATailKeepsTheLatestTenThousandEventsAndNoLongHistory(t *testing.T) {
-	const count = 100_000
-	key := func(i int) string { return "order:" + strconv.Itoa(10_000_000_000+i) }
-	var last tail
-	for i := range count {
-		last.add(Event{Key: key(i), Kind: Expired})
+	const count = 30_000
+	for length, least := range map[int]int{1: 10_000, 350: 10_000, 2000: 2000} {
+		key := func(i int) string { return strings.Repeat("k", length) + strconv.Itoa(i) }
+		var last tail
+		for i := range count {
+			last.add(Event{Key: key(i), Kind: Expired})
+		}
+		kept := last.expired()
+		assert.Contains(t, kept, key(count-1))
+		assert.Contains(t, kept, key(count-least))
+		assert.Less(t, len(kept), 2*least)
 	}
-	kept := last.expired()
-	assert.Contains(t, kept, key(count-1))
-	assert.Contains(t, kept, key(count-10_000))
-	assert.Less(t, len(kept), 20_000)
 }

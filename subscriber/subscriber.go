@@ -140,7 +140,7 @@ func (s *Subscriber) listen(ctx context.Context, node *topology.Node, t *tail, e
 	}()
 	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
 		pause = min(2*pause+10*time.Millisecond, CanaryInterval/2)
-		silence(ctx, node, echoes)
+		echoes = silence(ctx, node, echoes)
 		err := s.runStream(ctx, node, t, func() {
 			trouble.Report(ctx, nil)
 			pause, echoes = 0, nil
