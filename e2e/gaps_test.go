@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,6 +121,31 @@ func TestATimerCancelledInAGapStaysCancelledWhenSettlingIsSlow(t *testing.T) {
 			require.Empty(t, w.stream.Of(key), "due %s after the gap", deadline(i).Sub(heardAgain))
 		}
 	}
+}
+
+// Until a timer that fell due in a gap is recovered, a next life of its key would replace it.
+func TestTheOldestTimersOfAGapAreRecoveredFirstWhenTheLedgerIsBackBeforeTheEvents(t *testing.T) {
+	t.Parallel()
+	w := newServers(t)
+	proxy := w.proxyRedis()
+	w.startBridge()
+	oldest, middle, newest := w.recordMany("t:old:", 1000), w.recordMany("t:mid:", 2000), w.recordMany("t:new:", 1000)
+	keys, start := slices.Concat(oldest, middle, newest), w.redis.Now().Add(soon)
+	w.each(keys, func(i int, key string) command { return command{"PEXPIREAT", key, start.UnixMilli() + int64(i/1000)} })
+	w.catchUp()
+
+	proxy.Cut()
+	w.redis.Do("ACL", "SETUSER", "default", "-subscribe")
+	w.stillBefore(start)
+	w.redis.WaitPast(start.Add(10 * time.Millisecond))
+	w.each(keys, func(_ int, key string) command { return command{"EXISTS", key} })
+	proxy.Heal()
+	w.bridge.WaitLog("recording timers again")
+	w.redis.Do("ACL", "SETUSER", "default", "+subscribe")
+
+	w.wantOnce(keys...)
+	firstHalf := strings.Join(w.firedKeys()[:len(keys)/2], " ")
+	assert.Greater(t, strings.Count(firstHalf, "t:old:"), 2*strings.Count(firstHalf, "t:new:"))
 }
 
 func TestKeysFromBeforeTheFirstStartAreAdopted(t *testing.T) {

@@ -32,10 +32,9 @@ type reach struct {
 func (r *Recorder) round(ctx context.Context) error {
 	streams := r.streams()
 	l := r.newLook(streams)
-	var overdue []string
+	overdue := r.agenda.Overdue() // the agenda moves on, so those that cannot be touched now are parked
+	l.touch(overdue)
 	if len(l.visits) > 0 || r.Subscriber == nil {
-		overdue = r.agenda.Overdue()
-		l.touch(overdue)
 		for _, v := range l.visits {
 			l.read(v.stream.Hinted(max(1, r.readLimit/len(l.visits))))
 		}
