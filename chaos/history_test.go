@@ -132,7 +132,7 @@ func (tl *timeline) during(from, to int64) *timeline {
 	part := &timeline{grace: tl.grace}
 	for i := range tl.faults {
 		if f := &tl.faults[i]; f.overlaps(from-tl.grace, to+tl.grace) {
-			part.faults = append(part.faults, *f)
+			part.faults, to = append(part.faults, *f), max(to, f.settling.to)
 		}
 	}
 	return part

@@ -78,6 +78,20 @@ func (l life) end() int64 {
 	return l.ops[l.last].due
 }
 
+// lastGap returns the last gap that may have swallowed the life's end. Nobody touches a key whose deadline was set in
+// a gap until the scan finds it, so Redis may notice its expiry only in another gap that interrupts the scan.
+func (l life) lastGap() (span, bool) {
+	at := l.end()
+	for _, f := range l.faults {
+		for _, next := range l.faults {
+			if l.swallows(f, l.ops[l.last].at) && !l.cancelled() && next.gap.from <= f.settling.to {
+				at = max(at, next.gap.from)
+			}
+		}
+	}
+	return l.gapAt(at)
+}
+
 func (l life) resembles(f firing) bool {
 	return slices.ContainsFunc(l.own(), func(o op) bool { return o.due == f.due || o.body == f.body })
 }
@@ -87,7 +101,7 @@ func (l life) silent() verdict {
 	if l.cancelled() {
 		return nil
 	}
-	gap, unheard := l.gapAt(l.end())
+	gap, unheard := l.lastGap()
 	// A record that fired from a deposed primary is back in the ledger, and the stream knows its id.
 	firedBefore := func(o op) bool {
 		return o.due < l.ops[l.first].at && l.any(func(f fault) bool { return f.rollback.overlaps(o.due, o.due) })
@@ -124,14 +138,19 @@ func (l life) fired(f firing) (v verdict) {
 	oldDue := slices.ContainsFunc(outdated, func(o op) bool { return l.sameDue(f, o) })
 	// A timer whose key has really gone in a gap is recovered if its record was due by the gap's end.
 	// After a move that was heard but never read, it may have been, and the time of the discovery stands in.
-	gap, unheard := l.gapAt(l.end())
+	gap, unheard := l.lastGap()
 	moveUnread := slices.ContainsFunc(l.ops[:l.last+1], func(o op) bool {
 		return o.action != cancel && o.at <= gap.to && l.unread(o.at, gap.from)
 	})
 	byRecord := f.cause == "recovered" && unheard && f.stored >= max(f.due, l.end()) &&
 		(oldDue && f.due <= gap.to || !oldDue && moveUnread && f.due >= gap.to)
 	// To the bridge, a key's arrival on another node is one more write.
-	justMigrated := l.any(func(fault fault) bool { return l.migrated(fault, final.due) && l.unread(fault.to, final.due) })
+	// So is a next life there that begins before the overdue key on the source has been looked at.
+	until := final.due
+	if l.last+1 < len(l.ops) && l.unread(final.due, l.ops[l.last+1].at) {
+		until = max(until, l.ops[l.last+1].at)
+	}
+	justMigrated := l.any(func(fault fault) bool { return l.migrated(fault, until) && l.unread(fault.to, final.due) })
 	switch {
 	case l.cancelled() && byRecord:
 		v = verdict{cancelledInGap}
