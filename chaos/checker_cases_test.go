@@ -65,8 +65,10 @@ func TestCheckerExcusesOnlyWhatTheGuaranteesDo(t *testing.T) {
 		"missed while another slot migrated": {fault{span: during, moved: []int{1}}, ops{due5000}, firings{expired(5000, 5001, "")}, verdict{wrongBody}},
 		"set again at once as a migration began": {reshard, ops{did(set, 1000, 3990, "a"), did(set, 4050, 9000, "b")},
 			firings{expired(4500, 4501, ""), expired(9000, 9001, "b")}, verdict{missedMigrated}},
+		"missed before a migration began": {reshard, ops{did(set, 1000, 3990, "a"), did(set, 4050, 9000, "b")},
+			firings{expired(3990, 3991, ""), expired(9000, 9001, "b")}, verdict{wrongBody}},
 		"missed before a migration, and set again late": {reshard, ops{did(set, 1000, 3800, "a"), did(set, 4050, 9000, "b")},
-			firings{expired(3800, 3801, ""), expired(9000, 9001, "b")}, verdict{wrongBody}},
+			firings{expired(4500, 4501, ""), expired(9000, 9001, "b")}, verdict{wrongBody}},
 
 		"two lives":       {calm, ops{due5000, did(set, 5001, 5003, "b")}, firings{expired(5004, 5005, ""), expired(5000, 5006, "a")}, verdict{missedLate}},
 		"one life of two": {covered, ops{due5000, did(set, 5001, 9000, "b")}, firings{expired(9000, 9001, "b")}, verdict{lost}},
@@ -128,18 +130,21 @@ func TestCheckerExcusesOnlyWhatTheGuaranteesDo(t *testing.T) {
 
 func TestCheckerJoinsTwoGapsOnlyForATimerThatTheScanHadYetToFind(t *testing.T) {
 	for name, c := range map[string]struct {
-		op      op
+		ops     []op
 		scanned int64
 		want    class
 	}{
-		"the second gap interrupts the scan": {did(set, 5000, 6500, "a"), 9500, goneInGap},
-		"the scan ended before it":           {did(set, 5000, 6500, "a"), 7900, lost},
-		"recorded before the first":          {did(set, 1000, 6500, "a"), 9500, lost},
-		"set between the gaps":               {did(set, 6100, 6500, "a"), 9500, lost},
-		"due after the second":               {did(set, 5000, 9200, "a"), 9500, lost},
+		"the second gap interrupts the scan": {[]op{did(set, 5000, 6500, "a")}, 9500, goneInGap},
+		"the scan ended before it":           {[]op{did(set, 5000, 6500, "a")}, 7900, lost},
+		"recorded before the first":          {[]op{did(set, 1000, 6500, "a")}, 9500, lost},
+		"set between the gaps":               {[]op{did(set, 6100, 6500, "a")}, 9500, lost},
+		"due after the second":               {[]op{did(set, 5000, 9200, "a")}, 9500, lost},
+		"only edited in the first":           {[]op{did(set, 1000, 6500, "a"), did(edit, 5000, 6500, "b"), did(set, 8500, 9900, "c"), did(cancel, 9800, -2, "c")}, 9500, lost},
+		"set again between the gaps":         {[]op{did(set, 5000, 6500, "a"), did(set, 7000, 9900, "b"), did(cancel, 9800, -2, "b")}, 9500, lost},
+		"moved into the first":               {[]op{did(set, 1000, 8500, "a"), did(move, 5000, 5500, "a")}, 9500, movedIntoGap},
 	} {
 		first, second := span{4000, 6000}, span{8000, 9000}
-		r := check(map[timerID]story{{keys{}, "k"}: {ops: []op{c.op}}}, &timeline{grace: 100, faults: []fault{
+		r := check(map[timerID]story{{keys{}, "k"}: {ops: c.ops}}, &timeline{grace: 100, faults: []fault{
 			{span: first, stall: first, gap: first, settling: span{6000, c.scanned}},
 			{span: second, stall: second, gap: second, settling: span{9000, 9500}},
 		}})

@@ -33,11 +33,11 @@ func pair(lives []life, i int, firings []firing) (best verdict, cost int) {
 		return best, 10*best.weight() + len(firings)
 	}
 	rest, cost := pair(lives, i+1, firings)
-	best = lives[i].silent()
+	best = lives[i].mildest(lives[i].silent)
 	best, cost = append(best, rest...), cost+10*best.weight()
 	for j, f := range firings {
 		rest, total := pair(lives, i+1, slices.Delete(slices.Clone(firings), j, j+1))
-		v := lives[i].fired(f)
+		v := lives[i].mildest(func(gap span, unheard bool) verdict { return lives[i].fired(f, gap, unheard) })
 		if total += 10 * v.weight(); !lives[i].resembles(f) {
 			total += 2
 		}
@@ -78,18 +78,24 @@ func (l life) end() int64 {
 	return l.ops[l.last].due
 }
 
-// lastGap returns the last gap that may have swallowed the life's end. Nobody touches a key whose deadline was set in
+// mildest judges the life for each gap that may have swallowed its end. Nobody touches a key whose deadline was set in
 // a gap until the scan finds it, so Redis may notice its expiry only in another gap that interrupts the scan.
-func (l life) lastGap() (span, bool) {
-	at := l.end()
-	for _, f := range l.faults {
-		for _, next := range l.faults {
-			if l.swallows(f, l.ops[l.last].at) && !l.cancelled() && next.gap.from <= f.settling.to {
-				at = max(at, next.gap.from)
+func (l life) mildest(judge func(gap span, unheard bool) verdict) verdict {
+	best := judge(l.gapAt(l.end()))
+	final := l.ops[l.last]
+	dated := l.own()[slices.IndexFunc(l.own(), func(o op) bool { return o.due == final.due })]
+	for _, next := range l.faults {
+		interrupted := func(f fault) bool {
+			return l.swallows(f, dated.at) && l.swallows(f, final.at) && next.gap.from <= f.settling.to
+		}
+		untouched := l.last+1 == len(l.ops) || l.unread(l.ops[l.last+1].at, next.gap.from)
+		if next.gap.from > l.end() && !l.cancelled() && untouched && l.any(interrupted) {
+			if v := judge(next.gap, true); v.weight() < best.weight() {
+				best = v
 			}
 		}
 	}
-	return l.gapAt(at)
+	return best
 }
 
 func (l life) resembles(f firing) bool {
@@ -97,11 +103,10 @@ func (l life) resembles(f firing) bool {
 }
 
 // silent judges a life without a firing. Only an expiry that nobody heard can excuse that.
-func (l life) silent() verdict {
+func (l life) silent(gap span, unheard bool) verdict {
 	if l.cancelled() {
 		return nil
 	}
-	gap, unheard := l.lastGap()
 	// A record that fired from a deposed primary is back in the ledger, and the stream knows its id.
 	firedBefore := func(o op) bool {
 		return o.due < l.ops[l.first].at && l.any(func(f fault) bool { return f.rollback.overlaps(o.due, o.due) })
@@ -133,12 +138,11 @@ func (l life) outdated() (states []op) {
 }
 
 // fired judges f as the firing of this life.
-func (l life) fired(f firing) (v verdict) {
+func (l life) fired(f firing, gap span, unheard bool) (v verdict) {
 	final, outdated := l.ops[l.last], l.outdated()
 	oldDue := slices.ContainsFunc(outdated, func(o op) bool { return l.sameDue(f, o) })
 	// A timer whose key has really gone in a gap is recovered if its record was due by the gap's end.
 	// After a move that was heard but never read, it may have been, and the time of the discovery stands in.
-	gap, unheard := l.lastGap()
 	moveUnread := slices.ContainsFunc(l.ops[:l.last+1], func(o op) bool {
 		return o.action != cancel && o.at <= gap.to && l.unread(o.at, gap.from)
 	})
@@ -150,7 +154,9 @@ func (l life) fired(f firing) (v verdict) {
 	if l.last+1 < len(l.ops) && l.unread(final.due, l.ops[l.last+1].at) {
 		until = max(until, l.ops[l.last+1].at)
 	}
-	justMigrated := l.any(func(fault fault) bool { return l.migrated(fault, until) && l.unread(fault.to, final.due) })
+	justMigrated := l.any(func(fault fault) bool {
+		return l.migrated(fault, min(until, f.stored)) && l.unread(fault.to, final.due)
+	})
 	switch {
 	case l.cancelled() && byRecord:
 		v = verdict{cancelledInGap}
