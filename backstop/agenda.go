@@ -135,6 +135,7 @@ func (a *Agenda) LeaveSpent(c *ledger.Change, key string, t *ledger.Timer, spent
 		a.left++
 		return true
 	case spent:
+		a.Memo.Unspend(key)
 		a.left--
 	}
 	if t.Hints&ledger.Parked == 0 {

@@ -1,11 +1,13 @@
 package backstop
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/ttlbridge/ttlbridge/ledger"
 )
@@ -48,4 +50,40 @@ func TestARushEndsOnlyWhenEveryTimerOfTheBurstIsSpent(t *testing.T) {
 	a.LeaveSpent(change, "c", dueTimer(), false, true)
 	a.see(2, "b", "c")
 	assert.Equal(t, resting, a.phase)
+}
+
+// A steady flow can keep a rush going for long, so a timer that it passes over is late by as much.
+func TestARushPassesOverNoTimerButSpentOnes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, change := rushingAgenda(), &ledger.Change{}
+		var order []string // of the deadlines
+		timers, lives := map[string]*ledger.Timer{}, uint64(0)
+		set := func(key string) {
+			lives++
+			order, timers[key] = append(order, key), dueTimer()
+			timers[key].ID = lives
+		}
+		commit := func(key string, ends bool) {
+			if !a.LeaveSpent(change, key, timers[key], a.Memo.IsSpent(key, timers[key]), ends) {
+				order = slices.DeleteFunc(order, func(other string) bool { return other == key })
+				set(key)
+			}
+		}
+		for i := range 10 {
+			set(strconv.Itoa(i))
+		}
+		for range 20 {
+			a.see(len(order), slices.Clone(order[a.passed:min(a.passed+3, len(order))])...)
+			for _, key := range order[:a.passed] {
+				require.True(t, a.Memo.IsSpent(key, timers[key]) || slices.Contains(a.burst, key), "%s was passed over", key)
+			}
+			for _, key := range a.burst {
+				commit(key, true)
+			}
+			for _, key := range rapid.SliceOfN(rapid.SampledFrom(slices.Clone(order)), 0, 3).Draw(t, "heard") {
+				commit(key, rapid.Bool().Draw(t, "expired, not set"))
+			}
+			set("new" + strconv.FormatUint(lives, 10))
+		}
+	})
 }

@@ -54,7 +54,7 @@ func (m *Memo) AnySpent() bool { return m.spent > 0 }
 // Full reports whether no more can be.
 func (m *Memo) Full() bool { return m.spent >= maxSpent }
 
-// WasSpent reports whether some life of key is spent.
+// WasSpent reports whether the entry of key is a spent one.
 func (m *Memo) WasSpent(key string) bool { return m.notes[xxhash.Sum64String(key)] >= spentBit }
 
 // IsSpent reports whether the record of key is spent, and so counts as none.
@@ -81,6 +81,9 @@ func (m *Memo) spend(hash, id uint64) {
 	m.notes[hash] = note(id | spentBit)
 	m.spent++
 }
+
+// Unspend is told that a spent entry has given way to the key's next life.
+func (m *Memo) Unspend(key string) { delete(m.notes, xxhash.Sum64String(key)) }
 
 // Clear forgets the spent timers, once all their entries have been removed.
 func (m *Memo) Clear(c *Change) {
