@@ -57,9 +57,19 @@ func (t *tail) expired() []string {
 	return slices.Collect(maps.Keys(keys))
 }
 
+// echoes are keys whose expiry a successor may repeat.
+type echoes []string
+
+// on returns those that node may hold. In a failover a slot can seem to have no owner, before or after
+// the successor appears, so such keys go to any node; a nil node gets only them.
+func (keys echoes) on(node *topology.Node, owner func(key string) *topology.Node) echoes {
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return owner(key) != node && owner(key) != nil })
+}
+
 // silence makes node expire those of the keys that are overdue. It returns the keys again if that fails.
-func silence(ctx context.Context, node *topology.Node, keys []string) (left []string) {
-	for len(keys) > 0 && redis.IsClusterDownError(node.Client.Exists(ctx, keys[0]).Err()) {
+func (keys echoes) silence(ctx context.Context, node *topology.Node) (left echoes) {
+	// The other CLUSTERDOWN, for a slot that nobody serves, may last while this node works.
+	for len(keys) > 0 && redis.HasErrorPrefix(node.Client.Exists(ctx, keys[0]).Err(), "CLUSTERDOWN The cluster is down") {
 		loop.Sleep(ctx, clusterDownPause)
 	}
 	pipe := node.Client.Pipeline()

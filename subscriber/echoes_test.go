@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/ttlbridge/ttlbridge/topology"
 )
 
 func TestATailNamesTheKeysThatEndedWithAnExpiry(t *testing.T) {
@@ -33,4 +35,14 @@ func TestATailKeepsTheLatestTenThousandEventsAndNoLongHistory(t *testing.T) {
 		assert.Contains(t, kept, key(count-least))
 		assert.Less(t, len(kept), 2*least)
 	}
+}
+
+func TestEchoesInASlotWithoutAnOwnerGoToEveryNewPrimaryAndWaitForTheNext(t *testing.T) {
+	promoted, other := &topology.Node{}, &topology.Node{}
+	owner := func(key string) *topology.Node {
+		return map[string]*topology.Node{"its": promoted, "other's": other}[key]
+	}
+	keys := echoes{"its", "nobody's", "other's"}
+	assert.Equal(t, echoes{"its", "nobody's"}, keys.on(promoted, owner))
+	assert.Equal(t, echoes{"nobody's"}, keys.on(nil, owner))
 }

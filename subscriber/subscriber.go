@@ -60,18 +60,16 @@ func (s *Subscriber) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	listeners := map[*topology.Node]*listener{}
+	var pending echoes
 	for ctx.Err() == nil {
 		layout := s.servers.Layout()
-		echoes := map[*topology.Node][]string{} // by the successor that may repeat them
 		for node, l := range listeners {
 			if !slices.Contains(layout.Primaries, node) {
 				l.stop(errNotPrimary)
 				delete(listeners, node)
 			}
 			if !layout.Serves(node) {
-				for _, key := range l.tail.expired() {
-					echoes[layout.Owner(key)] = append(echoes[layout.Owner(key)], key)
-				}
+				pending = append(pending, l.tail.expired()...)
 			}
 		}
 		for _, node := range layout.Primaries {
@@ -79,9 +77,11 @@ func (s *Subscriber) Run(ctx context.Context) {
 				nodeCtx, stop := context.WithCancelCause(ctx)
 				l := &listener{stop: stop}
 				listeners[node] = l
-				running.Go(func() { s.listen(nodeCtx, node, &l.tail, echoes[node]) })
+				keys := pending.on(node, layout.Owner)
+				running.Go(func() { s.listen(nodeCtx, node, &l.tail, keys) })
 			}
 		}
+		pending = pending.on(nil, layout.Owner)
 		select {
 		case <-layout.Outdated:
 		case <-ctx.Done():
@@ -130,8 +130,8 @@ func (s *Subscriber) Hearing() (whole bool, err error) {
 	return whole, nil
 }
 
-// listen runs one stream after another on node. echoes are the keys that its predecessor expired last.
-func (s *Subscriber) listen(ctx context.Context, node *topology.Node, t *tail, echoes []string) {
+// listen runs one stream after another on node. keys are those that its predecessor expired last.
+func (s *Subscriber) listen(ctx context.Context, node *topology.Node, t *tail, keys echoes) {
 	trouble := loop.Trouble{Log: s.log.With("server", node.Addr), Failing: "not hearing Redis", Fixed: "hearing Redis again"}
 	defer func() {
 		s.mu.Lock()
@@ -140,10 +140,10 @@ func (s *Subscriber) listen(ctx context.Context, node *topology.Node, t *tail, e
 	}()
 	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
 		pause = min(2*pause+10*time.Millisecond, CanaryInterval/2)
-		echoes = silence(ctx, node, echoes)
+		keys = keys.silence(ctx, node)
 		err := s.runStream(ctx, node, t, func() {
 			trouble.Report(ctx, nil)
-			pause, echoes = 0, nil
+			pause, keys = 0, nil
 		})
 		trouble.Report(ctx, err)
 		s.mu.Lock()
