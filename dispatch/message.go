@@ -16,6 +16,7 @@ const (
 	HeaderDue      = "Timer-Due"
 	HeaderCause    = "Timer-Cause"
 	HeaderPayload  = "Timer-Payload"
+	HeaderStale    = "Timer-Stale"
 	HeaderSchedule = "Timer-Schedule"
 	HeaderExpires  = "Timer-Expires"
 	HeaderDone     = "Timer-Done"
@@ -107,6 +108,7 @@ func (c *composer) compose(subject string, f *ledger.Firing, left cut) *nats.Msg
 	c.set(HeaderDue, c.due.format(f.Due), true)
 	c.set(HeaderCause, f.Cause.String(), true)
 	c.set(HeaderPayload, body.Payload.String(), body.Payload != ledger.Present)
+	c.set(HeaderStale, "possible", body.Payload == ledger.Present && body.Traits&ledger.Stale != 0)
 	if schedule != "" || c.wasRun {
 		c.wasRun = schedule != ""
 		c.set(HeaderSchedule, schedule, c.wasRun)

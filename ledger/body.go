@@ -25,9 +25,24 @@ const (
 // String returns the value of the Timer-Payload header.
 func (p Payload) String() string { return [...]string{"", "missed", "too-large", "unsupported"}[p] }
 
+// Traits are what is known of a body beside its content. Their values are stored, in one byte with the Payload.
+type Traits uint8
+
+const (
+	// Stale says that the key may have been written, unheard, after this value was read.
+	Stale Traits = 1 << (3 + iota)
+	// ModuleType says that a module owns the key's type. A module can remove its keys without an event.
+	ModuleType
+	// FieldTTLs says that the key is a hash with fields that expire, so its content depends on its deadline.
+	FieldTTLs
+
+	allTraits = Stale | ModuleType | FieldTTLs
+)
+
 // Body is the payload of a timer or firing. Equal bodies compare equal.
 type Body struct {
 	Payload Payload
+	Traits  Traits
 	Data    string // empty for a long body that has not been fetched
 
 	ref  string // 8 random bytes, then 8 of the body's digest
@@ -41,10 +56,17 @@ func NewBody(data string, previous Body) Body {
 	}
 	digest := sha256.Sum256([]byte(data))
 	if previous.ref != "" && previous.ref[8:] == string(digest[:8]) {
+		previous.Traits = 0
 		return previous
 	}
 	ref := append(binary.BigEndian.AppendUint64(nil, rand.Uint64()), digest[:8]...)
 	return Body{Data: data, ref: string(ref), size: len(data)}
+}
+
+// SameContent reports whether two bodies are one stored value, whatever their traits.
+func (b Body) SameContent(other Body) bool {
+	b.Traits = other.Traits
+	return b == other
 }
 
 // Size returns the body's length, fetched or not.
@@ -59,21 +81,23 @@ const (
 // appendTo writes the body last in a record: one byte of flags, then the data or its reference and size.
 func (b Body) appendTo(out []byte) []byte {
 	if b.ref == "" {
-		return append(append(out, byte(b.Payload)), b.Data...)
+		return append(append(out, byte(b.Payload)|byte(b.Traits)), b.Data...)
 	}
-	return binary.BigEndian.AppendUint32(append(append(out, byReference), b.ref...), uint32(b.size))
+	return binary.BigEndian.AppendUint32(append(append(out, byReference|byte(b.Traits)), b.ref...), uint32(b.size))
 }
 
 func parseBody(text string) (Body, bool) {
-	switch {
-	case text == "":
+	if text == "" {
 		return Body{}, false
+	}
+	traits := Traits(text[0]) & allTraits
+	switch {
 	case text[0]&byReference == 0:
-		return Body{Payload: Payload(text[0] & payloadMask), Data: text[1:]}, true
+		return Body{Payload: Payload(text[0] & payloadMask), Traits: traits, Data: text[1:]}, true
 	case len(text) != 1+refLength+4:
 		return Body{}, false
 	}
-	return Body{ref: text[1 : 1+refLength], size: int(bigEndian(text[1+refLength:]))}, true
+	return Body{Traits: traits, ref: text[1 : 1+refLength], size: int(bigEndian(text[1+refLength:]))}, true
 }
 
 // bigEndian reads an unsigned number of up to eight bytes.

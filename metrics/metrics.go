@@ -18,6 +18,7 @@ type Metrics struct {
 	PublishErrors  *prometheus.CounterVec
 	Lateness       prometheus.Histogram
 	Gaps           prometheus.Counter
+	Uncertain      prometheus.Counter
 	Unrouted       prometheus.Counter
 	EvictedUnread  prometheus.Counter
 	LastSuccess    *prometheus.GaugeVec
@@ -37,7 +38,8 @@ func New(subjects []string) *Metrics {
 		MissedPayloads: with.NewCounterVec(counter("missed_payloads_total", "Messages sent with an empty body instead of the value."), []string{"reason"}),
 		PublishErrors:  with.NewCounterVec(counter("publish_errors_total", "Attempts to publish that failed and will be repeated."), []string{"subject"}),
 		Gaps:           with.NewCounter(counter("gaps_total", "Times in which no instance heard Redis.")),
-		Unrouted:       with.NewCounter(counter("unrouted_total", "Timers dropped at their deadline because no route was left for them.")),
+		Uncertain:      with.NewCounter(counter("uncertain_total", "Timers that ended without a message because a gap hid whether they expired.")),
+		Unrouted:       with.NewCounter(counter("unrouted_total", "Timers dropped a day after their deadline because no route was left for them.")),
 		EvictedUnread:  with.NewCounter(counter("evicted_unread_total", "Timers lost because Redis evicted them before their deadline was read.")),
 		LastSuccess: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "schedule_last_success_timestamp_seconds", Help: "When a worker last reported a successful run. Only the writer has it.",

@@ -18,12 +18,13 @@ type Message struct {
 	Subject string
 	Body    string
 	Header  nats.Header
-	// Key, Due, Cause, Payload and ID are the bridge's headers, decoded.
+	// Key, Due, Cause, Payload, Stale and ID are the bridge's headers, decoded.
 	// One that is absent or malformed has the zero value.
 	Key     string
 	Due     time.Time
 	Cause   string
 	Payload string
+	Stale   string
 	ID      string
 	// Stored is when the stream took the message.
 	Stored time.Time
@@ -97,7 +98,7 @@ func (s *Stream) add(msg jetstream.Msg, meta *jetstream.MsgMetadata) {
 	h := msg.Headers()
 	m := Message{
 		Subject: msg.Subject(), Body: string(msg.Data()), Header: h, Stored: meta.Timestamp,
-		Cause: h.Get("Timer-Cause"), Payload: h.Get("Timer-Payload"), ID: h.Get(jetstream.MsgIDHeader),
+		Cause: h.Get("Timer-Cause"), Payload: h.Get("Timer-Payload"), Stale: h.Get("Timer-Stale"), ID: h.Get(jetstream.MsgIDHeader),
 	}
 	m.Key, _ = url.PathUnescape(h.Get("Timer-Key"))
 	m.Due, _ = time.Parse(time.RFC3339, h.Get("Timer-Due"))
