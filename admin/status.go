@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/ledger"
 )
 
 // shownBacklog is how many subjects with a backlog a status lists.
@@ -19,6 +20,7 @@ type Status struct {
 	Name      string         `json:"name"`
 	Now       time.Time      `json:"now"` // by Redis's clock
 	Instances []Instance     `json:"instances"`
+	Standby   bool           `json:"standby"` // whether a second instance could take over without a gap
 	Routes    []config.Route `json:"routes"`
 	Pending   int64          `json:"pending"`
 	Schedules int64          `json:"schedules"`
@@ -57,7 +59,7 @@ func (s *Service) Status(ctx context.Context) (Status, error) {
 	since, err2 := s.Ledger.Backlog(ctx)
 	failures, err3 := s.Ledger.Errors(ctx)
 	status := Status{
-		Name: s.Config.Name, Now: instant(state.Now), Instances: []Instance{}, Routes: s.routes(state).All(),
+		Name: s.Config.Name, Now: instant(state.Now), Instances: []Instance{}, Standby: hasStandby(state), Routes: s.routes(state).All(),
 		Pending: pending, Schedules: schedules, Waiting: state.Waiting, Backlog: []Backlog{}, Gaps: state.Cursor.Gaps,
 		Settled: state.Cursor.Settled || s.routes(state).Len() == 0, NATS: s.NATS != nil && s.NATS.IsConnected(),
 	}
@@ -74,6 +76,14 @@ func (s *Service) Status(ctx context.Context) (Status, error) {
 		status.Backlog = append(status.Backlog, Backlog{subject, instant(since[subject]), failures[subject]})
 	}
 	return status, cmp.Or(err1, err2, err3)
+}
+
+// hasStandby reports whether an instance other than the writer has heard all that the writer has yet to commit, and reaches NATS.
+func hasStandby(state ledger.State) bool {
+	return state.Writer != "" && slices.ContainsFunc(state.Instances, func(i ledger.Instance) bool {
+		missedNothing := i.Whole || state.Routes().Len() == 0
+		return i.ID != state.Writer && i.Able && i.Publishes && missedNothing
+	})
 }
 
 // History returns the writer's samples, each a metrics.Sample, oldest first.
