@@ -21,6 +21,7 @@ type Metrics struct {
 	Uncertain      prometheus.Counter
 	Unrouted       prometheus.Counter
 	EvictedUnread  prometheus.Counter
+	RunsDropped    prometheus.Counter
 	LastSuccess    *prometheus.GaugeVec
 	LeaseHeld      prometheus.Gauge
 }
@@ -41,6 +42,7 @@ func New(subjects []string) *Metrics {
 		Uncertain:      with.NewCounter(counter("uncertain_total", "Timers that ended without a message because a gap hid whether they expired.")),
 		Unrouted:       with.NewCounter(counter("unrouted_total", "Timers dropped a day after their deadline because no route was left for them.")),
 		EvictedUnread:  with.NewCounter(counter("evicted_unread_total", "Timers lost because Redis evicted them before their deadline was read.")),
+		RunsDropped:    with.NewCounter(counter("schedule_runs_dropped_total", "Runs passed over because those that wait for NATS had no more room in Redis.")),
 		LastSuccess: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "schedule_last_success_timestamp_seconds", Help: "When a worker last reported a successful run. Only the writer has it.",
 		}, []string{"schedule"}),

@@ -76,6 +76,26 @@ groups:
           summary: Redis evicted timers of {{ $labels.job }} before they were recorded. They will not fire.
           description: Add memory, or set maxmemory-policy to noeviction.
 
+      - alert: TtlbridgeRunsDropped
+        expr: |
+          sum by (job) (
+            (ttlbridge_schedule_runs_dropped_total and time() - process_start_time_seconds < 900) or increase(ttlbridge_schedule_runs_dropped_total[15m])
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} passes over runs of schedules, because those that wait for NATS have no more room in Redis."
+          description: The writer's log names the subject. Bring NATS back, run the schedules less often, or give Redis more memory.
+
+      - alert: TtlbridgeTimersUncertain
+        expr: |
+          sum by (job) (
+            (ttlbridge_uncertain_total and time() - process_start_time_seconds < 900) or increase(ttlbridge_uncertain_total[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Timers of {{ $labels.job }} ended without a message, because a gap hid whether they expired.
+          description: The writer's log has the gap's cause. A standby prevents the gaps of restarts and deploys.
+
       - alert: TtlbridgeTimersUnrouted
         expr: |
           sum by (job) (
@@ -83,8 +103,8 @@ groups:
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} drops timers whose route was removed."
-          description: If that was not meant, put the route back in TTLBRIDGE_ROUTES.
+          summary: "{{ $labels.job }} drops timers that have been without a route for a day past their deadlines."
+          description: If that was not meant, put the route back in TTLBRIDGE_ROUTES. The timers that are left then fire.
 
       - alert: TtlbridgePayloadsMissing
         expr: |

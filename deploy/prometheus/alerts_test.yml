@@ -13,6 +13,8 @@ tests:
       - {series: 'ttlbridge_gaps_total{job="shop", instance="a"}', values: 0x40}
       - {series: 'ttlbridge_evicted_unread_total{job="shop", instance="a"}', values: 0x40}
       - {series: 'ttlbridge_unrouted_total{job="shop", instance="a"}', values: 0x40}
+      - {series: 'ttlbridge_uncertain_total{job="shop", instance="a"}', values: 0x40}
+      - {series: 'ttlbridge_schedule_runs_dropped_total{job="shop", instance="a"}', values: 0x40}
       - {series: 'ttlbridge_lateness_seconds_bucket{job="shop", instance="a", le="1"}', values: 0+1000x40}
       - {series: 'ttlbridge_lateness_seconds_bucket{job="shop", instance="a", le="+Inf"}', values: 0+1001x40}
     promql_expr_test:
@@ -145,12 +147,16 @@ tests:
       - {series: 'ttlbridge_lease_held{job="shop", instance="a"}', values: 1x40}
       - {series: 'ttlbridge_evicted_unread_total{job="shop", instance="a"}', values: 0x4 1x35}
       - {series: 'ttlbridge_unrouted_total{job="shop", instance="a"}', values: 0x4 3x35}
+      - {series: 'ttlbridge_uncertain_total{job="shop", instance="a"}', values: 0x4 3x35}
+      - {series: 'ttlbridge_schedule_runs_dropped_total{job="shop", instance="a"}', values: 0x4 3x35}
     promql_expr_test:
       - expr: *firing
         eval_time: 6m
         exp_samples:
           - {labels: '{alertname="TtlbridgeTimersEvicted", job="shop"}', value: 1}
           - {labels: '{alertname="TtlbridgeTimersUnrouted", job="shop"}', value: 1}
+          - {labels: '{alertname="TtlbridgeTimersUncertain", job="shop"}', value: 1}
+          - {labels: '{alertname="TtlbridgeRunsDropped", job="shop"}', value: 1}
       - expr: *firing
         eval_time: 25m
         exp_samples: []
@@ -180,6 +186,8 @@ tests:
       - {series: 'process_start_time_seconds{job="shop", instance="a"}', values: 0x40}
       - {series: 'ttlbridge_evicted_unread_total{job="shop", instance="a"}', values: 1x40}
       - {series: 'ttlbridge_unrouted_total{job="shop", instance="a"}', values: 3x40}
+      - {series: 'ttlbridge_uncertain_total{job="shop", instance="a"}', values: 3x40}
+      - {series: 'ttlbridge_schedule_runs_dropped_total{job="shop", instance="a"}', values: 3x40}
       - {series: 'ttlbridge_missed_payloads_total{job="shop", instance="a", reason="missed"}', values: 1x40}
       - {series: 'ttlbridge_missed_payloads_total{job="shop", instance="a", reason="too-large"}', values: 0x40}
     promql_expr_test:
@@ -188,6 +196,8 @@ tests:
         exp_samples:
           - {labels: '{alertname="TtlbridgeTimersEvicted", job="shop"}', value: 1}
           - {labels: '{alertname="TtlbridgeTimersUnrouted", job="shop"}', value: 1}
+          - {labels: '{alertname="TtlbridgeTimersUncertain", job="shop"}', value: 1}
+          - {labels: '{alertname="TtlbridgeRunsDropped", job="shop"}', value: 1}
           - {labels: '{alertname="TtlbridgePayloadsMissing", job="shop", reason="missed"}', value: 1}
       - expr: *firing
         eval_time: 20m
