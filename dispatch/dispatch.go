@@ -37,14 +37,15 @@ type Dispatcher struct {
 	log       *slog.Logger
 	news      loop.Signal
 	waiters   sync.WaitGroup
+	calls     callWatch // of the loop
 
 	mu      sync.Mutex
 	tasks   []func() // for the loop to run
 	working bool
+	done    ledger.Receipt // to hand in with the next pass
 
 	// Only the loop uses these.
 	lanes    map[string]*lane // of the subjects with something to do
-	done     ledger.Receipt   // to hand in with the next pass
 	window   *window
 	composer *composer
 }
@@ -60,9 +61,19 @@ func New(term *ledger.Term, publisher *Publisher, streams *Streams, m *metrics.M
 // Announce says that a change has been committed, so that its firings go out at once.
 func (d *Dispatcher) Announce(c *ledger.Change) { d.wake(slices.Collect(c.Subjects())) }
 
-// Run publishes until ctx ends.
+// Run publishes until ctx ends. It then returns promptly, even if NATS hangs.
 func (d *Dispatcher) Run(ctx context.Context) {
-	defer d.finish(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { d.run(ctx) })
+	<-ctx.Done()
+	WaitUnlessHung(&running)
+	d.finish(ctx)
+}
+
+// run is the loop. Any call of the NATS client in it can block for seconds.
+func (d *Dispatcher) run(ctx context.Context) {
+	defer d.runTasks()
+	defer d.waiters.Wait()
 	d.waiters.Go(func() {
 		for wait := time.Duration(0); loop.Sleep(ctx, wait); wait = sweepInterval {
 			backlog, _ := d.term.Backlog(ctx) // the lease loop reports a Redis that is away
@@ -72,8 +83,10 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	trouble := loop.Trouble{Log: d.log, Failing: "cannot read the outbox", Fixed: "reading the outbox again"}
 	for wait := time.Hour; d.news.Wait(ctx, wait); {
 		d.runTasks()
+		d.calls.begin()
 		err := d.pass(ctx)
 		working := d.tend(ctx) && err == nil
+		d.calls.end()
 		d.mu.Lock()
 		d.working = working
 		d.mu.Unlock()
@@ -91,12 +104,29 @@ func (d *Dispatcher) Run(ctx context.Context) {
 
 // finish hands in the last receipts, or a restart after the duplicate window would store those messages again.
 func (d *Dispatcher) finish(ctx context.Context) {
-	d.waiters.Wait()
-	if d.runTasks(); !d.done.Empty() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
-		defer cancel()
-		_, _ = d.term.Next(ctx, d.done, nil, ledger.Load{}) // failing that, the next term sends them again
+	done := d.receipts()
+	if done.Empty() {
+		return
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	_, _ = d.term.Next(ctx, done, nil, ledger.Load{}) // failing that, the next term sends them again
+}
+
+// receipts takes what has been acknowledged and not handed in.
+func (d *Dispatcher) receipts() ledger.Receipt {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	done := d.done
+	d.done = ledger.Receipt{}
+	return done
+}
+
+// acknowledge keeps a receipt for the next pass.
+func (d *Dispatcher) acknowledge(receipt ledger.Receipt) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.done.Add(receipt)
 }
 
 // Drain waits until every lane is empty or failing, or until ctx ends.
@@ -106,11 +136,11 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 	}
 }
 
-// Busy reports whether any lane has work and is not failing.
+// Busy reports whether any lane has work and is not failing, and NATS does not hang.
 func (d *Dispatcher) Busy() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.working || len(d.tasks) > 0
+	return (d.working || len(d.tasks) > 0) && !d.calls.hung()
 }
 
 // post hands a task to the loop.
@@ -159,15 +189,21 @@ func (d *Dispatcher) pass(ctx context.Context) error {
 			orders = append(orders, l.order())
 		}
 	}
-	if len(orders) == 0 && d.done.Empty() {
+	done := d.receipts()
+	if len(orders) == 0 && done.Empty() {
 		return nil
 	}
-	parcels, err := d.term.Next(ctx, d.done, orders, d.window.room())
+	d.calls.end()
+	parcels, err := d.term.Next(ctx, done, orders, d.window.room())
+	d.calls.begin()
 	if err != nil {
+		d.acknowledge(done)
 		return err
 	}
-	d.done = ledger.Receipt{}
 	for i := range parcels {
+		if ctx.Err() != nil { // after a hang, another instance may be the writer
+			return ctx.Err()
+		}
 		d.lanes[orders[i].Subject].send(ctx, parcels[i])
 	}
 	return nil

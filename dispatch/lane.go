@@ -131,7 +131,7 @@ func (l *lane) land(s *shipment, results []error) {
 	l.underWay = slices.DeleteFunc(l.underWay, func(other *shipment) bool { return other == s })
 	l.count(s.sent, results)
 	if s.whole && cmp.Or(results...) == nil {
-		l.done.Add(s.Receipt)
+		l.acknowledge(s.Receipt)
 		for i := 0; i < len(s.Firings) && len(l.outcomes) > 0; i++ {
 			delete(l.outcomes, firingID{s.Firings[i].ID, s.Firings[i].Due})
 		}

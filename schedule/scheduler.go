@@ -73,7 +73,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
 	defer s.Metrics.LastSuccess.Reset()
-	defer reading.Wait()
+	defer dispatch.WaitUnlessHung(&reading)
 	defer cancel()
 
 	trouble := loop.Trouble{Log: s.Log, Failing: "cannot run schedules", Fixed: "running schedules again"}
