@@ -24,27 +24,15 @@ func (e *environment) nats() NATS {
 		n.Options = append(n.Options, nats.UserInfo(user, password))
 	}
 
-	if readFile(&e.NATSCreds) != nil {
-		creds := nats.UserCredentials(e.NATSCreds.text())
-		if !canSign(creds) {
-			e.NATSCreds.reject(errors.New("the file does not hold a user's JWT and seed; `nsc generate creds` writes one"))
-		}
-		n.Options = append(n.Options, creds)
+	if content := readFile(&e.NATSCreds); content != nil {
+		_, _, err := parseCreds(content)
+		e.NATSCreds.reject(err)
+		n.Options = append(n.Options, credsFile(e.NATSCreds.text()).logIn)
 	}
 	if files := loadTLS(&e.NATSCA, &e.NATSCert, &e.NATSKey); files != nil {
 		n.Options = append(n.Options, nats.Secure(files))
 	}
 	return n
-}
-
-// canSign tries credentials now; nats.go would first read the seed while connecting.
-func canSign(creds nats.Option) bool {
-	var options nats.Options
-	if creds(&options) != nil {
-		return false
-	}
-	_, err := options.SignatureCB([]byte("nonce"))
-	return err == nil
 }
 
 func parseNATSURLs(list string) (NATS, error) {

@@ -91,6 +91,9 @@ func (w *watcher) complained(conn *nats.Conn, _ *nats.Subscription, err error) {
 
 // Explain adds the variables to look at to a failure that waiting will not end.
 func Explain(err error) error {
+	if errors.Is(err, config.ErrCreds) {
+		return fmt.Errorf("check TTLBRIDGE_NATS_CREDS: %w", err)
+	}
 	if isBadLogin(err) {
 		return fmt.Errorf("check the login in TTLBRIDGE_NATS_USER and TTLBRIDGE_NATS_PASSWORD, TTLBRIDGE_NATS_TOKEN, TTLBRIDGE_NATS_CREDS or the URL: %w", err)
 	}
