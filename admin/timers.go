@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/ledger"
@@ -144,34 +142,22 @@ func (s *Service) SetTimer(ctx context.Context, key, payload string, at time.Tim
 	if left := at.UnixMilli() - now; left < 100 {
 		expiry = []any{"PX", left}
 	}
+	replaced, err := s.record(ctx, key)
+	if err != nil {
+		return Timer{}, err
+	}
+	heard, err := s.Listening(ctx, key)
+	if err != nil {
+		return Timer{}, err
+	}
 	if err := s.Servers.Client().Do(ctx, append([]any{"SET", key, payload}, expiry...)...).Err(); err != nil {
 		return Timer{}, fmt.Errorf("set the key: %w", err)
 	}
+	// A bridge that starts after both deadlines would otherwise recover the timer that this one replaces.
+	if !heard && replaced.Recorded && replaced.Due > now {
+		if err := s.Ledger.Cancel(ctx, key, replaced.ID); err != nil {
+			return Timer{}, fmt.Errorf("the key is set, but the timer that it replaces may still fire: %w", err)
+		}
+	}
 	return Timer{dispatch.EncodeKey(key), subject, instant(at.UnixMilli()), newPayload(payload, len(payload), previewBytes, "")}, nil
-}
-
-var (
-	fireScript   = redis.NewScript(`return redis.call('PEXPIRE', KEYS[1], 25, 'XX')`) // Redis 7.0 now and then takes 1 ms for the past, and deletes
-	cancelScript = redis.NewScript(`return redis.call('PTTL', KEYS[1]) >= 0 and redis.call('UNLINK', KEYS[1]) or 0`)
-)
-
-// FireTimer makes a timer's key expire now.
-func (s *Service) FireTimer(ctx context.Context, key string) error {
-	return s.act(ctx, fireScript, key)
-}
-
-// CancelTimer deletes a timer's key. Like FireTimer, it leaves alone any key that is not a timer.
-func (s *Service) CancelTimer(ctx context.Context, key string) error {
-	return s.act(ctx, cancelScript, key)
-}
-
-func (s *Service) act(ctx context.Context, script *redis.Script, key string) error {
-	if _, err := s.checkRouted(ctx, key); err != nil {
-		return err
-	}
-	done, err := script.Run(ctx, s.Servers.Client(), []string{key}).Bool()
-	if err == nil && !done {
-		return ErrNoTimer
-	}
-	return err
 }

@@ -27,11 +27,11 @@ func newTimer() *cobra.Command {
 		}, optional, showTimer)),
 		onKey(&cobra.Command{
 			Use: "fire KEY", Short: "Make a timer's key expire now", Example: "  ttlbridge timer fire order:42",
+			Long: "Make a timer's key expire now. It refuses while no bridge listens, as the firing would be lost.",
 		}, unused, func(c call, key string) error {
 			if err := c.FireTimer(c.ctx, key); err != nil {
 				return err
 			}
-			defer c.noteIfIdle()
 			return c.say(nil, "Expired %s.", dispatch.EncodeKey(key))
 		}),
 		onKey(&cobra.Command{
@@ -92,8 +92,16 @@ func newTimerSet() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		defer c.noteIfIdle()
-		return c.say(timer, "%s fires on %s at %s.", timer.Key, printable(timer.Subject), timeIn(timer.Due, time.UTC))
+		heard, err := c.Listening(c.ctx, key)
+		if err != nil {
+			return fmt.Errorf("the key is set, but it is not known whether a bridge listens: %w", err)
+		}
+		subject, due := printable(timer.Subject), timeIn(timer.Due, time.UTC)
+		if heard {
+			return c.say(timer, "%s fires on %s at %s.", timer.Key, subject, due)
+		}
+		defer c.note("No bridge named %s is listening. The timer fires only if one starts before its deadline.", c.Config.Name)
+		return c.say(timer, "%s is due on %s at %s.", timer.Key, subject, due)
 	})
 	cmd.Args = takes(1, 2)
 	parsedFlag(cmd, &wait, "in", "fire after this `time`, such as 90s, 30m or 7d", config.ParseDuration)

@@ -1,0 +1,30 @@
+package ledger
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"fmt"
+)
+
+//go:embed cancel.lua
+var cancelSource string
+
+var cancelScript = newScript(cancelSource)
+
+// Cancel notes that the key of the recorded timer with this id has been removed while no instance listened.
+// It does nothing if the key's record is by now that of another timer.
+//
+// It needs no lease, because it only leaves the hint that the writer would have left on hearing the removal.
+// The writer then reads the key: if it is missing, the timer is cancelled, and if it has been set again, it is recorded anew.
+func (l *Ledger) Cancel(ctx context.Context, key string, id uint64) error {
+	now, err := l.Node().Time(ctx)
+	if err != nil {
+		return err
+	}
+	score := now<<hintBits | int64(Removed)
+	if err := cancelScript.Run(ctx, l.servers.Client(), l.keys, key, binary.BigEndian.AppendUint64(nil, id), score).Err(); err != nil {
+		return fmt.Errorf("note the removal in the ledger: %w", err)
+	}
+	return nil
+}
