@@ -30,6 +30,7 @@ import (
 	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/internal/loop"
+	"github.com/ttlbridge/ttlbridge/internal/systemd"
 	"github.com/ttlbridge/ttlbridge/ledger"
 	"github.com/ttlbridge/ttlbridge/metrics"
 	"github.com/ttlbridge/ttlbridge/subscriber"
@@ -86,6 +87,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	server := api.NewServer(api.Backend{Token: cfg.AdminToken, Ready: b.health.ready, Metrics: b.metrics.Registry, Service: b.service.Load}, listener.Addr())
 	go func() { _ = server.Serve(listener) }()
 	defer func() { _ = server.Close() }()
+	defer systemd.ReportStatus(b.health.ready)()
 	log.Info("starting", "name", cfg.Name, "redis", cfg.Redis.Display, "nats", cfg.NATS.Display, "http", listener.Addr().String(),
 		"routes", cfg.Routes.Len(), "queues", len(cfg.Queues), "schedules", len(cfg.Schedules))
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -21,7 +20,7 @@ import (
 
 // present waits for the bridge, says how to use it, and prints what fires until ctx ends.
 func present(ctx context.Context, out io.Writer, cfg *config.Config, redisPort int, demo bool) error {
-	if err := retry(ctx, func() bool { return isReady(ctx, cfg.HTTPAddr) }); err != nil {
+	if err := retry(ctx, func() bool { return askReady(ctx, cfg.HTTPAddr) == nil }); err != nil {
 		return err
 	}
 	if demo { // never on the user's own routes, whose workers would take it for real
@@ -82,19 +81,6 @@ func printFirings(ctx context.Context, out io.Writer, cfg *config.Config) error 
 		return !errors.Is(err, admin.ErrNoStream)
 	})
 	return cmp.Or(stopped, ctx.Err(), err)
-}
-
-func isReady(ctx context.Context, addr string) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/readyz", nil)
-	if err != nil {
-		return false
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
 }
 
 // retry calls done until it reports true or ctx ends.

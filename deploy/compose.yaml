@@ -14,6 +14,10 @@ x-bridge: &bridge
     TTLBRIDGE_ADMIN_TOKEN: ${TTLBRIDGE_ADMIN_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
     TTLBRIDGE_REDIS_URL: redis://redis:6379/0
     TTLBRIDGE_NATS_URL: nats://nats:4222
+  healthcheck: # lets `up --wait` replace one bridge at a time; see docs/deploying.md
+    test: [CMD, ttlbridge, ready]
+    interval: 2s
+    start_period: 60s
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -15,6 +15,10 @@ contents:
   - {src: "${STAGE}/completions/ttlbridge.zsh", dst: /usr/share/zsh/vendor-completions/_ttlbridge, expand: true}
   - {src: "${STAGE}/completions/ttlbridge.fish", dst: /usr/share/fish/vendor_completions.d/ttlbridge.fish, expand: true}
   - {src: deploy/systemd/ttlbridge.service, dst: /usr/lib/systemd/system/ttlbridge.service, file_info: {mode: 0644}}
+  - {src: deploy/systemd/ttlbridge-standby.service, dst: /usr/lib/systemd/system/ttlbridge-standby.service, file_info: {mode: 0644}}
+  - {src: deploy/systemd/ttlbridge-standby.service.d/zz-address.conf, dst: /usr/lib/systemd/system/ttlbridge-standby.service.d/zz-address.conf, file_info: {mode: 0644}}
+  - {src: deploy/systemd/ttlbridge-renew-standby.service, dst: /usr/lib/systemd/system/ttlbridge-renew-standby.service, file_info: {mode: 0644}}
+  - {src: deploy/systemd/ttlbridge-restart, dst: /usr/sbin/ttlbridge-restart, file_info: {mode: 0755}}
   - {src: deploy/systemd/ttlbridge.env, dst: /etc/ttlbridge/ttlbridge.env, type: config|noreplace, file_info: {mode: 0600}}
 scripts:
   postinstall: deploy/deb/postinst
