@@ -40,6 +40,24 @@ func TestTheOverviewShowsHealthAndThenEachFailure(t *testing.T) {
 	p.sees(".verdict", "Unreachable")
 }
 
+func TestTheOverviewSaysWhenThereIsNoStandby(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	p := w.open("overview")
+	p.sees(".verdict", "Healthy", "no standby")
+	p.sees(".card", "No standby", "run a second instance")
+
+	withoutNATS := testkit.StartBridge(t, w.redis.URL(), testkit.NewNATS(t).URL(), routes)
+	p.sees(".verdict", "No standby")
+	p.sees(".card", "None can take over")
+	withoutNATS.Stop()
+
+	w.startBridge()
+	p.sees(".verdict", "Healthy", "1 standby")
+	p.sees(".card", "Ready to take over")
+	assert.NotContains(t, evaluate[string](p, "document.body.innerText"), "No standby")
+}
+
 func TestAWriterThatDoesNotHearOutweighsABacklog(t *testing.T) {
 	t.Parallel()
 	p := newWorld(t).open("overview")

@@ -80,7 +80,7 @@ func (e *exam) eventChannel(event string) string {
 
 // checkCommands asks from inside a script, because ACL DRYRUN is for administrators only.
 func (e *exam) checkCommands(ctx context.Context, node *topology.Node) {
-	grant := "ACL SETUSER " + cmp.Or(e.Config.Redis.Options.Username, "default") + " "
+	grant := e.grant()
 	commands, patterns := e.rights()
 	all := slices.Concat(commands, patterns)
 	calls := make([]any, len(all))
@@ -114,4 +114,21 @@ func (e *exam) checkCommands(ctx context.Context, node *topology.Node) {
 	if len(denied)+len(absent) == 0 {
 		e.add("commands", OK, "", "%s allows all that the bridge needs", node.Addr)
 	}
+}
+
+// checkFieldExpiry looks at the one command that only some servers have, and that the bridge can do without.
+func (e *exam) checkFieldExpiry(ctx context.Context, node *topology.Node) {
+	if len(e.status.Routes) == 0 {
+		return
+	}
+	call, _ := json.Marshal([]string{"hpexpiretime", topology.OwnKey(e.Config.Name, "doctor"), "FIELDS", "1", "0"})
+	verdicts, err := node.Client.Eval(ctx, verdictScript, nil, call).Int64Slice()
+	if err == nil && slices.Equal(verdicts, []int64{0}) { // checkCommands reports a script that fails
+		e.add("commands", Warning, e.grant()+"+hpexpiretime", "%s denies this user HPEXPIRETIME, so a hash's body may hold fields that have expired", node.Addr)
+	}
+}
+
+// grant is the start of a command that gives the bridge's user more rights.
+func (e *exam) grant() string {
+	return "ACL SETUSER " + cmp.Or(e.Config.Redis.Options.Username, "default") + " "
 }

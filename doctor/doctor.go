@@ -108,6 +108,7 @@ func (e *exam) checkBridge(ctx context.Context) {
 		e.add("instances", Failure, "its log and /readyz give the reason", "%d running, but none can do a writer's work", len(status.Instances))
 	default:
 		e.add("instances", OK, "", "%d running; pending timers: %d, schedules: %d", len(status.Instances), status.Pending, status.Schedules)
+		e.checkStandby()
 	}
 	if err != nil {
 		e.add("backlog", Warning, "see the finding on commands", "cannot read all of the ledger: %v", err)
@@ -119,6 +120,19 @@ func (e *exam) checkBridge(ctx context.Context) {
 		} else if waited > patience {
 			e.add("backlog", Warning, "check that an instance runs and reaches NATS; the firings then go out by themselves", "firings for %s have waited %s", b.Subject, waited)
 		}
+	}
+}
+
+func (e *exam) checkStandby() {
+	const effect = "so a crash or restart would be a gap"
+	switch running := len(e.status.Instances); {
+	case e.status.Standby:
+		e.add("standby", OK, "", "a second instance can take over without a gap")
+	case running == 1:
+		e.add("standby", Warning, "in production, run a second instance with the same settings and its own TTLBRIDGE_HTTP_ADDR", "there is no standby, %s", effect)
+	default:
+		e.add("standby", Warning, "if this lasts, see the other instances' logs and /readyz: a standby must hear Redis and reach NATS",
+			"%d instances run, but no standby can take over now, %s", running, effect)
 	}
 }
 

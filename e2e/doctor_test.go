@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/doctor"
 	"github.com/ttlbridge/ttlbridge/internal/testkit"
@@ -67,7 +69,10 @@ func TestDoctorFindsNothingInASoundSetUpAndLeavesNoTrace(t *testing.T) {
 	const everyKey = "TTLBRIDGE_ROUTES=*=timers.all"
 	w.startBridge(everyKey)
 	w.record("t:1", "x")
+	w.diagnose(0, everyKey).want("standby", doctor.Warning, "no standby", "second instance")
+	w.launch(everyKey).WaitReady()
 	d := w.diagnose(0, everyKey)
+	d.want("standby", doctor.OK)
 	for _, f := range d.Findings {
 		assert.Equal(t, doctor.OK, f.Level, "%+v", f)
 	}
@@ -77,6 +82,22 @@ func TestDoctorFindsNothingInASoundSetUpAndLeavesNoTrace(t *testing.T) {
 	assert.Empty(t, w.redis.Do("KEYS", "*doctor*"))
 	w.fence()
 	assert.Empty(t, w.firedKeys())
+}
+
+func TestAnInstanceWithoutNATSIsNoStandbyAndNotReady(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	second := w.launch("TTLBRIDGE_NATS_URL=nats://" + testkit.FreeAddr(t))
+	testkit.Eventually(t, func() bool {
+		return len(fromJSON[admin.Status](t, w.bridge.WaitStatus("/api/status", http.StatusOK)).Instances) == 2
+	}, "the second instance")
+	w.diagnose(0).want("standby", doctor.Warning, "2 instances run", "reach NATS")
+
+	_, port, _ := strings.Cut(w.bridge.Addr, ":")
+	w.succeeds("TTLBRIDGE_HTTP_ADDR=:"+port, "ready") // as in the image
+	w.failsWith(1, "is not ready: waiting for", "TTLBRIDGE_HTTP_ADDR="+second.Addr, "ready")
+	second.Kill()
+	w.failsWith(1, "TTLBRIDGE_HTTP_ADDR", "TTLBRIDGE_HTTP_ADDR="+second.Addr, "ready")
 }
 
 func TestDoctorsFixesForFlagsWorkAndItSetsNoneItself(t *testing.T) {
@@ -135,6 +156,11 @@ func TestDoctorsFixesForDeniedCommandsMakeAWorkingUser(t *testing.T) {
 	d := w.diagnose(0, asRedisUser...)
 	d.want("commands", doctor.OK)
 	d.want("canary", doctor.OK)
+	if w.redis.Client.Do(t.Context(), "HPEXPIRETIME", "none", "FIELDS", 1, "a").Err() == nil {
+		w.applyFix(d.want("commands", doctor.Warning, "+hpexpiretime", "expired"))
+		d = w.diagnose(0, asRedisUser...)
+	}
+	assert.NotContains(t, fmt.Sprint(d.Findings), "hpexpiretime")
 	w.redis.Do("ACL", "SETUSER", "ttlbridge", "-getrange")
 	assert.Equal(t, "ACL SETUSER ttlbridge +getrange", w.diagnose(0, asRedisUser...).want("commands", doctor.Warning))
 

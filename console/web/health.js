@@ -45,5 +45,8 @@ export function verdict() {
   }
   if (!status.settled) return ["warn", "Catching up", "A scan is looking for timers that were set while no instance listened."];
   const standbys = status.instances.filter((instance) => !instance.writer && instance.hearing).length;
-  return ["good", "Healthy", `The writer hears Redis, no firing is held up, and there ${standbys > 1 ? "are" : "is"} ${standbys ? plural(standbys, "standby") : "no standby"}.`];
+  if (status.standby) return ["good", "Healthy", `The writer hears Redis, no firing is held up, and there ${standbys > 1 ? "are" : "is"} ${plural(standbys, "standby")}.`];
+  // One instance is how development runs, so only a second one that is of no use is a warning.
+  if (status.instances.length > 1) return ["warn", "No standby", "Timers fire, but no other instance could take over without a gap."];
+  return ["good", "Healthy", "The writer hears Redis, and no firing is held up. There is no standby."];
 }

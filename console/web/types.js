@@ -5,6 +5,7 @@
  * @property {string} name
  * @property {string} now by Redis's clock
  * @property {Instance[]} instances
+ * @property {boolean} standby whether a second instance could take over without a gap
  * @property {{prefix: string, subject: string}[] | null} routes
  * @property {number} pending
  * @property {number} schedules

@@ -93,7 +93,7 @@ function instances(status) {
   const state = (/** @type {Instance} */ i) =>
     !i.hearing ? badge("Not hearing", "bad") : i.in_force ? badge("Hearing", "good") : badge("Settings not in force", "warn");
   const rows = status.instances.toSorted((a, b) => Number(b.writer) - Number(a.writer) || a.id.localeCompare(b.id));
-  return card("Instances", rows.length === 1 && h("span.muted", {}, "A second one would stand by"),
+  return card("Instances", !status.standby && badge("No standby", rows.length > 1 ? "warn" : ""),
     rows.length === 0 ? empty("No instance has reported") : table(rows, (i) => i.id, {
       Host: (i) => h("code", { title: i.id }, i.host),
       Role: (i) => (i.writer ? "Writer" : "Standby"),
@@ -101,7 +101,15 @@ function instances(status) {
       "Started.end": (i) => h("time", { title: i.started }, relative(i.started)),
     }),
     facts({
+      Standby: standbyNote(status),
       "This instance": health.unready ? h("span.error", {}, `Not ready: ${health.unready}`) : "Ready",
       NATS: status.nats_connected ? "Connected" : h("span.error", {}, "Not connected"),
     }));
+}
+
+/** @param {Status} status */
+function standbyNote(status) {
+  if (status.standby) return "Ready to take over";
+  if (status.instances.length > 1) return "None can take over. A standby must hear Redis and reach NATS; see its log.";
+  return "None, which is fine for development. In production, run a second instance so that a restart is no gap.";
 }
