@@ -45,8 +45,9 @@ type Body struct {
 	Traits  Traits
 	Data    string // empty for a long body that has not been fetched
 
-	ref  string // 8 random bytes, then 8 of the body's digest
-	size int
+	ref    string // 8 random bytes, then 8 of the body's digest
+	size   int
+	shared bool // with other runs of schedules; ref is then all digest
 }
 
 // NewBody returns a body with data, which is previous itself where that has the same content.
@@ -83,7 +84,12 @@ func (b Body) appendTo(out []byte) []byte {
 	if b.ref == "" {
 		return append(append(out, byte(b.Payload)|byte(b.Traits)), b.Data...)
 	}
-	return binary.BigEndian.AppendUint32(append(append(out, byReference|byte(b.Traits)), b.ref...), uint32(b.size))
+	out = binary.BigEndian.AppendUint32(append(append(out, byReference|byte(b.Traits)), b.ref...), uint32(b.size))
+	if b.shared {
+		// The length marks it, because a release that would remove the body with its first user checks that.
+		out = append(out, 0)
+	}
+	return out
 }
 
 func parseBody(text string) (Body, bool) {
@@ -94,10 +100,11 @@ func parseBody(text string) (Body, bool) {
 	switch {
 	case text[0]&byReference == 0:
 		return Body{Payload: Payload(text[0] & payloadMask), Traits: traits, Data: text[1:]}, true
-	case len(text) != 1+refLength+4:
+	case len(text) != 1+refLength+4 && len(text) != sharedLength:
 		return Body{}, false
 	}
-	return Body{Traits: traits, ref: text[1 : 1+refLength], size: int(bigEndian(text[1+refLength:]))}, true
+	size := bigEndian(text[1+refLength:][:4])
+	return Body{Traits: traits, ref: text[1 : 1+refLength], size: int(size), shared: len(text) == sharedLength}, true
 }
 
 // bigEndian reads an unsigned number of up to eight bytes.
@@ -117,16 +124,25 @@ func (c *Change) store(b Body) {
 
 // Fetch fills in long bodies. One that is no longer stored becomes Missed.
 func (l *Ledger) Fetch(ctx context.Context, bodies ...*Body) error {
-	refs := make([]string, len(bodies))
-	for i, body := range bodies {
-		refs[i] = body.ref
+	var refs []string
+	users := make(map[string][]*Body, len(bodies))
+	for _, body := range bodies {
+		if body.ref == "" {
+			continue
+		}
+		if users[body.ref] == nil {
+			refs = append(refs, body.ref)
+		}
+		users[body.ref] = append(users[body.ref], body)
 	}
 	values, err := l.fields(ctx, bodiesTable, refs)
 	for i, value := range values {
-		if data, ok := value.(string); ok {
-			bodies[i].Data = data
-		} else if bodies[i].ref != "" {
-			*bodies[i] = Body{Payload: Missed}
+		data, stored := value.(string)
+		for _, body := range users[refs[i]] {
+			body.Data = data
+			if !stored {
+				*body = Body{Payload: Missed}
+			}
 		}
 	}
 	return err

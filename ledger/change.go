@@ -26,6 +26,7 @@ type Change struct {
 	At int64
 
 	commands  []command
+	singles   []command          // that take one field each, and so are not merged
 	batches   map[string][]batch // by subject
 	spent     []byte
 	deadlines []Deadline
@@ -83,12 +84,13 @@ func (t *Term) commit(ctx context.Context, c *Change, g guard) error {
 		c.add("ZADD", dueTable, d.Due, d.Key)
 	}
 	c.addBatches(cmp.Or(c.At, t.Clock().Now()))
+	commands := slices.Concat(c.commands, c.singles)
 	size := 5
-	for _, cmd := range c.commands {
+	for _, cmd := range commands {
 		size += len(cmd.args) + 3
 	}
 	args := append(make([]any, 0, size), t.Token, c.At, int(g.table)+1, g.field, g.expected)
-	for _, cmd := range c.commands {
+	for _, cmd := range commands {
 		for part := range slices.Chunk(cmd.args, maxArgs) {
 			args = append(append(args, cmd.name, int(cmd.table)+1, len(part)), part...)
 		}

@@ -52,10 +52,11 @@ const (
 	editsTable                  // sorted set: names by the revision of their last edit, until the next commit of runs
 	historyTable                // list: recent rates and lateness, for the console
 	spentTable                  // list: the key's hash and the id of timers that have ended, but whose entries are still there
+	costsTable                  // hash: subject → the memory that its runs take in the outbox
 )
 
 var tableNames = []string{
-	"state", "timers", "due", "unread", "bodies", "outbox", "batches", "errors", "queues", "schedules", "progress", "names", "edits", "history", "spent",
+	"state", "timers", "due", "unread", "bodies", "outbox", "batches", "errors", "queues", "schedules", "progress", "names", "edits", "history", "spent", "costs",
 }
 
 //go:embed prelude.lua

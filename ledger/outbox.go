@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 )
@@ -14,6 +15,9 @@ import (
 var subjectsSource string
 
 var subjectsScript = newScript(subjectsSource)
+
+// subjectsPage is the most subjects that one script lists.
+const subjectsPage = 500
 
 // batchBytes closes a batch, so that the dispatcher can choose how much it holds.
 const batchBytes = 256 << 10
@@ -29,12 +33,22 @@ var serial = func() *atomic.Uint64 {
 type batch struct {
 	data        []byte
 	count, size int // size includes long bodies
+
+	hasRuns   bool
+	bodyCosts int               // of its runs' own long bodies
+	shared    map[string]string // payloads by reference
+}
+
+// hasOpenBatch reports whether the subject's next firing would join others.
+func (c *Change) hasOpenBatch(subject string) bool {
+	batches := c.batches[subject]
+	return len(batches) > 0 && batches[len(batches)-1].size < batchBytes
 }
 
 // Fire puts a firing in the outbox of its subject.
 func (c *Change) Fire(subject string, f Firing) {
 	batches := c.batches[subject]
-	if len(batches) == 0 || batches[len(batches)-1].size >= batchBytes {
+	if !c.hasOpenBatch(subject) {
 		if c.batches == nil {
 			c.batches = map[string][]batch{}
 		}
@@ -55,6 +69,9 @@ func (c *Change) addBatches(now int64) {
 	for subject, batches := range c.batches {
 		for _, b := range batches {
 			name := fmt.Sprintf("%s %013d %012x %d %d", subject, now, serial.Add(1), b.count, b.size)
+			if b.hasRuns {
+				name += " " + strconv.Itoa(c.addRuns(subject, b))
+			}
 			c.add("ZADD", outboxTable, 0, name)
 			c.add("HSET", batchesTable, name, b.data)
 			total += b.count
@@ -65,23 +82,45 @@ func (c *Change) addBatches(now int64) {
 	}
 }
 
-// Backlog returns, for each subject with firings in the outbox, since when the oldest has waited.
-func (l *Ledger) Backlog(ctx context.Context) (map[string]int64, error) {
-	since := map[string]int64{}
+// SubjectBacklog is what a subject has in the outbox.
+type SubjectBacklog struct {
+	Since   int64 // when the oldest firing was stored
+	RunCost int64 // the bytes of Redis's memory that the runs of schedules take
+}
+
+// SubjectBacklogs returns the backlog of each subject that has one.
+func (l *Ledger) SubjectBacklogs(ctx context.Context) (map[string]SubjectBacklog, error) {
+	backlogs := map[string]SubjectBacklog{}
 	for after := ""; ; {
-		names, err := subjectsScript.Run(ctx, l.servers.Client(), l.keys, after).StringSlice()
+		pairs, err := subjectsScript.Run(ctx, l.servers.Client(), l.keys, after, subjectsPage).StringSlice()
 		if err != nil {
 			return nil, fmt.Errorf("list the outbox: %w", err)
 		}
-		if len(names) == 0 {
-			return since, nil
+		for pair := range slices.Chunk(pairs, 2) {
+			subject, since := parseBatchName(pair[0])
+			backlogs[subject], after = SubjectBacklog{Since: since, RunCost: number(pair[1])}, subject
 		}
-		for _, name := range names {
-			subject, rest, _ := strings.Cut(name, " ")
-			at, _, _ := strings.Cut(rest, " ")
-			since[subject], after = number(at), subject
+		if len(pairs) < 2*subjectsPage {
+			return backlogs, nil
 		}
 	}
+}
+
+// Backlog returns, for each subject with firings in the outbox, since when the oldest has waited.
+// That is never in the future, even if Redis's clock has gone back.
+func (l *Ledger) Backlog(ctx context.Context) (map[string]int64, error) {
+	backlogs, err := l.SubjectBacklogs(ctx)
+	since, now := make(map[string]int64, len(backlogs)), l.Clock().Now()
+	for subject, backlog := range backlogs {
+		since[subject] = min(backlog.Since, now)
+	}
+	return since, err
+}
+
+func parseBatchName(name string) (subject string, stored int64) {
+	subject, rest, _ := strings.Cut(name, " ")
+	at, _, _ := strings.Cut(rest, " ")
+	return subject, number(at)
 }
 
 // NoteError stores why publishing to a subject fails. The subject's next receipt clears it.

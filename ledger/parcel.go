@@ -39,7 +39,10 @@ type Parcel struct {
 }
 
 // Receipt names what to forget once every firing of some parcels is acknowledged.
-type Receipt struct{ batches, bodies []any }
+type Receipt struct {
+	batches, bodies []any
+	shares          []any // for each shared payload of each batch: the batch, the reference and the cost
+}
 
 // Empty reports whether there is nothing to forget.
 func (r *Receipt) Empty() bool { return len(r.batches) == 0 }
@@ -47,12 +50,29 @@ func (r *Receipt) Empty() bool { return len(r.batches) == 0 }
 // Add makes r stand for other's parcels too.
 func (r *Receipt) Add(other Receipt) {
 	r.batches, r.bodies = append(r.batches, other.batches...), append(r.bodies, other.bodies...)
+	r.shares = append(r.shares, other.shares...)
+}
+
+func (r *Receipt) addBatch(name any, firings []Firing) {
+	r.batches = append(r.batches, name)
+	counted := map[string]bool{}
+	for i := range firings {
+		switch body := &firings[i].Body; {
+		case body.ref == "" || counted[body.ref]:
+		case body.shared:
+			counted[body.ref] = true
+			r.shares = append(r.shares, name, body.ref, sharedCost(body.size))
+		default:
+			r.bodies = append(r.bodies, body.ref)
+		}
+	}
 }
 
 // Next forgets the parcels that done stands for. It then returns a parcel, which may be empty, for each of the
 // first orders, until they amount to room.
 func (t *Term) Next(ctx context.Context, done Receipt, orders []Order, room Load) ([]Parcel, error) {
-	args := slices.Concat([]any{t.Token, len(done.batches)}, done.batches, []any{len(done.bodies)}, done.bodies, []any{room.Firings, room.Bytes})
+	args := slices.Concat([]any{t.Token, len(done.batches)}, done.batches, []any{len(done.bodies)}, done.bodies,
+		[]any{len(done.shares)}, done.shares, []any{room.Firings, room.Bytes})
 	for _, o := range orders {
 		args = append(append(args, o.Subject, o.Most.Firings, o.Most.Bytes, len(o.Taken.batches)), o.Taken.batches...)
 	}
@@ -72,7 +92,7 @@ func (t *Term) Next(ctx context.Context, done Receipt, orders []Order, room Load
 		}
 		for j := range p.Firings {
 			if body := &p.Firings[j].Body; body.ref != "" {
-				long, p.Receipt.bodies = append(long, body), append(p.Receipt.bodies, body.ref)
+				long = append(long, body)
 			}
 		}
 	}
@@ -110,11 +130,12 @@ func (p *Parcel) parse(reply any) error {
 	p.Firings = make([]Firing, 0, count)
 	for pair := range slices.Chunk(items[1:], 2) {
 		data, _ := pair[1].(string)
-		var ok bool
-		if p.Firings, ok = parseFirings(p.Firings, data); !ok {
+		firings, ok := parseFirings(p.Firings, data)
+		if !ok {
 			return fmt.Errorf("the outbox's batch %q is damaged", pair[0])
 		}
-		p.Receipt.batches = append(p.Receipt.batches, pair[0])
+		p.Receipt.addBatch(pair[0], firings[len(p.Firings):])
+		p.Firings = firings
 	}
 	return nil
 }

@@ -31,6 +31,7 @@ type definition struct {
 	Paused  bool    `json:"paused,omitempty"`
 	Resumed int64   `json:"resumed,omitempty"`
 	Manual  []int64 `json:"manual,omitempty"` // when runs were asked for, ascending
+	Rewound rewound `json:"rewound,omitzero"`
 }
 
 func (d definition) encode() string {
@@ -48,6 +49,10 @@ type entry struct {
 	wake  int64 // when it next needs attention
 	index int   // in the heap
 	owed  int64 // missed runs up to this instant have been chosen to be made up for
+	// retryAt is when to ask again for room in the outbox.
+	retryAt int64
+	// When its last run went to the outbox, and the last with a shared payload.
+	queuedAt, sharedAt int64
 }
 
 // unreadableError is a stored schedule that is damaged, or that this version does not understand.

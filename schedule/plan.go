@@ -50,7 +50,7 @@ func (e *entry) runID(due int64, manual bool) int64 {
 	if manual {
 		due = -due
 	}
-	return int64(rand.NewPCG(e.Seed, uint64(due)).Uint64()>>1) | 1
+	return int64(rand.NewPCG(e.Seed^e.Rewound.salt(due), uint64(due)).Uint64()>>1) | 1
 }
 
 // start returns when the run planned for an instant is sent. Jitter ends before the next instant,
@@ -97,6 +97,8 @@ func (e *entry) step(now, missedBefore int64) (ledger.Firing, bool) {
 	case earliest == manual:
 		e.lastManual = manual
 		return e.send(manual, true, now), true
+	case e.timing.Delay == 0 && e.Rewound.leapt(planned, now):
+		e.last = e.Rewound.From
 	case start < missedBefore && planned > e.owed && e.dropMissed(planned, missedBefore):
 	case e.blocked() || e.timing.SkipOverlap && e.ended > start:
 		e.last = planned

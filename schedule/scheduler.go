@@ -58,6 +58,9 @@ type Scheduler struct {
 
 	unpublished map[*entry]struct{} // whose open run may still be in the outbox
 	nextPoll    int64
+
+	room                      room
+	overflowLogged, rewoundAt time.Time
 }
 
 // Notice tells the scheduler the stored revision, so that it picks up edits.
@@ -139,8 +142,16 @@ func (s *Scheduler) now(ctx context.Context) (int64, error) {
 
 // step commits one batch: workers' reports, the timeouts that have started, and the runs that are due.
 func (s *Scheduler) step(ctx context.Context) error {
+	if len(s.agenda.order) > 0 && s.room.stale() {
+		if err := s.room.measure(ctx, s.Term.Ledger); err != nil {
+			return err
+		}
+	}
 	now, err := s.now(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.rewindAll(ctx, now); err != nil {
 		return err
 	}
 	changed := map[*entry]struct{}{}
@@ -162,7 +173,7 @@ func (s *Scheduler) step(ctx context.Context) error {
 		for changes = nil; s.agenda.next() <= at && len(changes) < crowdBatches; {
 			changes = append(changes, s.decide(at, map[*entry]struct{}{}))
 		}
-		loop.Sleep(ctx, s.Term.Clock().Until(at))
+		loop.Sleep(ctx, min(s.Term.Clock().Until(at), longestRest))
 	}
 	if err := s.commit(ctx, changes...); err != nil {
 		return err
@@ -180,11 +191,11 @@ func (s *Scheduler) decide(now int64, changed map[*entry]struct{}) *ledger.Chang
 	missedBefore := max(s.Started, now-missedAfter.Milliseconds())
 	for steps, size := 0, 0; steps < batchSize && size < batchBytes && s.agenda.next() <= now; steps++ {
 		e := s.agenda.order[0]
-		if f, fired := e.step(now, missedBefore); fired {
-			change.Fire(e.Spec.Subject, f)
-			size += f.Body.Size()
+		advanced, added := s.advance(e, change, missedBefore)
+		size += added
+		if advanced {
+			changed[e] = struct{}{}
 		}
-		changed[e] = struct{}{}
 		s.review(e)
 	}
 	for e := range changed {
@@ -223,7 +234,7 @@ func (s *Scheduler) review(e *entry) {
 	if e.blocks() && !s.caughtUp { // its last run may have ended long ago, and the next could not be reported
 		s.agenda.setWake(e, never)
 	} else {
-		s.agenda.setWake(e, e.attention())
+		s.agenda.setWake(e, max(e.attention(), e.retryAt))
 	}
 }
 
