@@ -284,7 +284,7 @@ func TestCommandPurgeNamesQueueMembersThatWereTakenAndHaveNotFired(t *testing.T)
 	take, err := os.ReadFile("../queue/take.lua")
 	require.NoError(t, err)
 	w.redis.Do("ZADD", "q", 1, "order 1", 2, "order 2")
-	w.redis.Do("EVAL", take, 2, "q", "{ttlbridge}:ttlbridge.hand:q", "", "token", 16, 1000) // as a bridge does, just before it crashes
+	w.redis.Do("EVAL", take, 2, "q", "{ttlbridge}:ttlbridge.hand:q", "", "", "token", 16, 1000, 1, 1000, 100) // as a bridge does, just before it crashes
 	w.failsWith(0, "and 2 queue members", "purge")
 	assert.Contains(t, w.succeeds("purge", "--json"), `{"queue":"q","member":"order%202"}`)
 	w.redis.Do("HSET", "{ttlbridge}:ttlbridge.queues", "q", "token")

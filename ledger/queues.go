@@ -2,8 +2,15 @@ package ledger
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
+	"math"
 )
+
+//go:embed delivered.lua
+var deliveredSource string
+
+var deliveredScript = newScript(deliveredSource)
 
 // LastHandover returns the token of the last members that were moved from a queue to the outbox, or "".
 func (l *Ledger) LastHandover(ctx context.Context, queue string) (string, error) {
@@ -13,6 +20,22 @@ func (l *Ledger) LastHandover(ctx context.Context, queue string) (string, error)
 	}
 	token, _ := tokens[0].(string)
 	return token, nil
+}
+
+// Delivered returns a time before which all firings that were stored for a queue's subject have reached NATS.
+// It returns ErrConflict unless the queue's stored token is last, as after a failover that lost handovers.
+func (l *Ledger) Delivered(ctx context.Context, queue, subject, last string) (before int64, err error) {
+	reply, err := deliveredScript.Run(ctx, l.servers.Client(), l.keys, queue, subject).StringSlice()
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("read the queue's last handover: %w", err)
+	case reply[0] != last:
+		return 0, ErrConflict
+	case reply[1] == "":
+		return math.MaxInt64, nil
+	}
+	_, before = parseBatchName(reply[1])
+	return before, nil
 }
 
 // Handover commits firings taken from a queue, and stores their token. It returns ErrConflict

@@ -2,8 +2,11 @@
 //
 // In a cluster a queue and the ledger lie in different slots, so no script can move a member from one to
 // the other. One script moves due members to a hand in the queue's slot, under a token. The ledger commits
-// them with that token, and the next script empties the hand. A crash between any two steps repeats only
-// the step, and from the first on the member is out of the set, so adding it again is a new firing.
+// them with that token. A crash between any two steps repeats only the step, and from the first on the member
+// is out of the set, so adding it again is a new firing.
+//
+// A failover can undo the ledger's commit, so the hand keeps the members until NATS has them.
+// If the ledger's token falls back, they are handed over again under the same ids.
 package queue
 
 import (
@@ -27,12 +30,14 @@ import (
 )
 
 const (
-	// A take starts small, as members may be large, and doubles while they are not.
-	minTake, maxTake = 16, 1024
-	takeBytes        = 1 << 20
+	// takeMembers and takeBytes bound one take. The member that crosses the latter is its last.
+	takeMembers, takeBytes = 1024, 1 << 20
 	// MillisFrom is the lowest score that counts in milliseconds.
 	MillisFrom = 1e11
 )
+
+// Outcomes of take.lua.
+const tookSome, handFull = "take", "full"
 
 //go:embed take.lua
 var takeSource string
@@ -72,8 +77,10 @@ type Runner struct {
 
 	hand    string
 	last    string // the token that the ledger has
+	release string // of the last take that the hand need not keep
+	kept    []handover
 	resumed bool
-	limit   int
+	outcome string // of the last take
 }
 
 // Run fires due members until ctx ends. It returns ledger.ErrLeaseLost when the term is over.
@@ -87,6 +94,10 @@ func (r *Runner) Run(ctx context.Context) error {
 		if rest, err = r.step(context.WithoutCancel(ctx)); errors.Is(err, ledger.ErrLeaseLost) {
 			return err
 		}
+		if errors.Is(err, ledger.ErrConflict) { // a failover has undone handovers, which the next steps repeat
+			rest, r.resumed = time.Millisecond, false
+			continue
+		}
 		if trouble.Report(ctx, err); err != nil {
 			rest, r.resumed = r.Poll, false
 		}
@@ -97,43 +108,56 @@ func (r *Runner) Run(ctx context.Context) error {
 // step moves what is due to the outbox, and returns how long there is nothing to do.
 func (r *Runner) step(ctx context.Context) (rest time.Duration, err error) {
 	if !r.resumed {
-		if r.last, err = r.Term.LastHandover(ctx, r.Queue.Key); err != nil {
+		last, err := r.Term.LastHandover(ctx, r.Queue.Key)
+		if err != nil {
 			return 0, err
 		}
-		r.resumed, r.limit = true, minTake
+		r.resumed, r.kept = true, nil
+		r.handedOver(last)
+	}
+	if err := r.findDelivered(ctx); err != nil {
+		return 0, err
 	}
 	fresh := strconv.FormatUint(rand.Uint64(), 36)
-	reply, err := takeScript.Run(ctx, r.Servers.Client(), []string{r.Queue.Key, r.hand}, r.last, fresh, r.limit, takeBytes).Slice()
+	reply, err := takeScript.Run(ctx, r.Servers.Client(), []string{r.Queue.Key, r.hand},
+		r.last, r.release, fresh, takeMembers, takeBytes, keptTakes, keptBytes, r.Poll.Milliseconds()).Slice()
 	if err != nil {
 		return 0, fmt.Errorf("take due members: %w", Explain(err))
 	}
-	token, _ := reply[0].(string)
-	pairs, _ := reply[1].([]any)
-	id, _ := strconv.ParseUint(token, 36, 64) // so that members taken once have the same ids however often they are read
+	r.outcome, _ = reply[0].(string)
+	switch {
+	case r.outcome == tookSome:
+		token, _ := reply[1].(string)
+		pairs, _ := reply[2].([]any)
+		return 0, r.handOver(ctx, token, pairs, parseFrontier(reply[3]))
+	case r.outcome == handFull:
+		return r.restWhileFull(), nil
+	case reply[1] == int64(0):
+		return r.Poll, nil
+	}
+	next, _ := reply[1].(int64)
+	return min(max(r.clock().Until(next), time.Millisecond/2), r.Poll), nil
+}
 
+// handOver commits the members and scores of a take. They have the same ids however often that happens.
+func (r *Runner) handOver(ctx context.Context, token string, pairs []any, origin frontier) error {
 	var change ledger.Change
-	rest = r.Poll
+	serial, _ := strconv.ParseUint(token, 36, 64)
 	for pair := range slices.Chunk(pairs, 2) {
+		serial++
 		member, _ := pair[0].(string)
-		text, _ := pair[1].(string)
-		score, _ := strconv.ParseFloat(text, 64)
-		if id++; token == "" {
-			rest = min(rest, max(r.clock().Until(Due(score)), time.Millisecond/2))
-			continue
-		}
+		score := parseScore(pair[1])
 		change.Fire(r.Queue.Subject, ledger.Firing{
-			ID: id, Due: Due(score), Cause: ledger.CauseQueue, Key: r.Queue.Key, Body: ledger.NewBody(member, ledger.Body{}),
+			ID: origin.id(member, score, serial), Due: Due(score), Cause: ledger.CauseQueue, Key: r.Queue.Key,
+			Body: ledger.NewBody(member, ledger.Body{}),
 		})
 	}
-	if token == "" {
-		return rest, nil
-	}
 	if err := r.Term.Handover(ctx, &change, r.Queue.Key, r.last, token); err != nil {
-		return 0, err
+		return err
 	}
 	r.Committed(&change)
-	r.last, r.limit = token, min(max(len(pairs), minTake), maxTake)
-	return 0, nil
+	r.handedOver(token)
+	return nil
 }
 
 // clock is that of the queue's own server, whose script decides what is due.

@@ -1,51 +1,149 @@
 #!lua flags=allow-oom
--- Moves due members from a queue to its hand, where they stay until the ledger has them.
+-- Moves due members from a queue to its hand. Each such take has a token, and stays there until it is released.
 -- A score below 1e11 is in seconds, any other in milliseconds.
 -- KEYS: the queue, the hand.
--- ARGV: the token of the last handover that the ledger has, a fresh token, the most members and bytes to take.
--- Returns a token and members with their scores; or, when nothing is due, '' and the next two candidates.
+-- ARGV: the token of the last take that the ledger has; that of the last take to release; a fresh token;
+--       the most members and bytes to take; the most takes and bytes to keep; how many ms to look ahead.
+-- Returns one of:
+--   'take', its token, its members and scores, and its origin: the oldest take that the ledger lacks, or a new one;
+--   'full', if no more may be kept;
+--   'idle', and the Unix ms when the next member is due, or 0 if that is further ahead.
+--
+-- The hand is a hash:
+--   token, members   the newest take, as earlier releases read it
+--   members:<token>  an older take
+--   origin:<token>   the frontier before that take
+--   takes            the token and the bytes of each take, oldest first
+--   frontier         a random name, and for each unit the score and the start of the highest member ever taken
+-- It always exists, because in a migrating slot a command on a key that has just vanished fails, and the script's
+-- earlier writes stay. For that reason too, the queue is read before anything is removed from it.
 local queue, hand = KEYS[1], KEYS[2]
-local last, fresh, limit, bytes = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local last, release, fresh = ARGV[1], ARGV[2], ARGV[3]
+local limit, bytes, keptTakes, keptBytes, horizon = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+local frontierLength = 256 -- as in ids.go
 
-local held = redis.call('HGET', hand, 'token')
-if held and held ~= last then
-  return {held, cmsgpack.unpack(redis.call('HGET', hand, 'members'))}
+local newest, takes, frontier = unpack(redis.call('HMGET', hand, 'token', 'takes', 'frontier'))
+takes = takes and cmsgpack.unpack(takes) or {}
+
+local function position(token)
+  for i, take in ipairs(takes) do
+    if take.token == token then return i end
+  end
+  return 0
+end
+
+local function forget(count)
+  for _ = 1, count do
+    local token = table.remove(takes, 1).token
+    redis.call('HDEL', hand, 'members:' .. token, 'origin:' .. token)
+    if token == newest then
+      redis.call('HDEL', hand, 'token', 'members')
+      newest = false
+    end
+  end
+  if count > 0 then redis.call('HSET', hand, 'takes', cmsgpack.pack(takes)) end
+end
+
+-- An earlier release has made the newest take. It does that only once the ledger has all others.
+if newest and position(newest) == 0 then
+  forget(#takes)
+  takes = {{token = newest, bytes = 0}}
+end
+forget(position(release))
+
+-- If the ledger's last take is not here, it has been released, or a failover has undone it. Then all follow it.
+local lacking = takes[position(last) + 1]
+if lacking then
+  local field = lacking.token == newest and 'members' or 'members:' .. lacking.token
+  local members, origin = unpack(redis.call('HMGET', hand, field, 'origin:' .. lacking.token))
+  return {'take', lacking.token, cmsgpack.unpack(members), origin and cmsgpack.unpack(origin) or {}}
+end
+
+for _, take in ipairs(takes) do keptBytes = keptBytes - take.bytes end
+if #takes >= keptTakes or keptBytes <= 0 then return {'full'} end
+
+-- Returns the lowest and highest score, in each unit, of the members that are due at a Unix millisecond.
+local function dueRanges(ms)
+  return {{'-inf', string.format('%d.%03d', ms / 1000, ms % 1000)}, {'1e11', string.format('%d', ms)}}
+end
+
+local function countDue(ms)
+  local counts = {}
+  for unit, range in ipairs(dueRanges(ms)) do counts[unit] = redis.call('ZCOUNT', queue, unpack(range)) end
+  return counts, counts[1] + counts[2] > 0
 end
 
 local time = redis.call('TIME')
-local millis = string.format('%03d', time[2] / 1000)
-local ranges = {{'-inf', time[1] .. '.' .. millis}, {'1e11', time[1] .. millis}}
--- In a migrating slot, a command on a key that has just vanished fails, and the script's earlier writes stay.
--- So the queue is read before anything is removed from it, and the hand is deleted only by the last command.
-local taken, stretches = {}, {}
-for _, range in ipairs(ranges) do
-  local due = redis.call('ZRANGE', queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, limit, 'WITHSCORES')
-  local count = 0
-  while 2 * count < #due and bytes > 0 do
-    count = count + 1
-    taken[#taken + 1] = due[2 * count - 1]
-    taken[#taken + 1] = due[2 * count]
-    bytes = bytes - #due[2 * count - 1]
-  end
-  if count > 0 then
-    local first = redis.call('ZRANK', queue, due[1])
-    stretches[#stretches + 1] = {first, first + count - 1}
-  end
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local _, anySoon = countDue(now + horizon)
+if not frontier then
+  frontier = cmsgpack.pack({fresh, '-inf', '', '-inf', ''})
+  redis.call('HSET', hand, 'frontier', frontier)
 end
-for i = #stretches, 1, -1 do -- from the back, so that the ranks hold
-  redis.call('ZREMRANGEBYRANK', queue, unpack(stretches[i]))
-end
-if #taken > 0 then
-  redis.call('HSET', hand, 'token', fresh, 'members', cmsgpack.pack(taken))
-  return {fresh, taken}
+if not anySoon then return {'idle', 0} end
+
+local counts, anyDue = countDue(now)
+if not anyDue then
+  -- Bisecting finds the next score without loading its member, which may be huge.
+  local early, late = now, now + horizon
+  while late - early > 1 do
+    local middle = math.floor((early + late) / 2)
+    local _, any = countDue(middle)
+    if any then late = middle else early = middle end
+  end
+  return {'idle', late}
 end
 
-for _, range in ipairs(ranges) do
-  local score = redis.call('ZRANGE', queue, range[1], '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
-  if score then
-    taken[#taken + 1] = ''
-    taken[#taken + 1] = score
+-- No command tells a member's size, so they are loaded a few at a time, and singly while they are long.
+local taken, firstRanks = {}, {0, redis.call('ZCOUNT', queue, '-inf', '(1e11')}
+local mostAtOnce, longMember = 8, 16384
+for unit = 1, 2 do
+  local count, step = 0, 1
+  while count < math.min(counts[unit], limit) and bytes > 0 do
+    local from = firstRanks[unit] + count
+    local some = redis.call('ZRANGE', queue, from, from + math.min(step, counts[unit] - count) - 1, 'WITHSCORES')
+    step = math.min(2 * step, mostAtOnce)
+    for i = 1, #some, 2 do
+      if bytes <= 0 then break end
+      taken[#taken + 1] = some[i]
+      taken[#taken + 1] = some[i + 1]
+      count, bytes = count + 1, bytes - #some[i]
+      if #some[i] > longMember then step = 1 end
+    end
+  end
+  counts[unit] = count
+end
+
+-- Sorted sets order ties by bytes, and Lua's own comparison goes by the locale.
+local function follows(member, other)
+  for i = 1, math.min(#member, #other) do
+    if member:byte(i) ~= other:byte(i) then return member:byte(i) > other:byte(i) end
+  end
+  return #member > #other
+end
+
+local origin, advanced, at = cmsgpack.unpack(frontier), cmsgpack.unpack(frontier), 0
+for unit = 1, 2 do
+  at = at + 2 * counts[unit]
+  if counts[unit] > 0 then
+    local member, score = taken[at - 1]:sub(1, frontierLength), taken[at]
+    local highest = tonumber(origin[2 * unit])
+    if tonumber(score) > highest or tonumber(score) == highest and follows(member, origin[2 * unit + 1]) then
+      advanced[2 * unit], advanced[2 * unit + 1] = score, member
+    end
   end
 end
-if held then redis.call('DEL', hand) end
-return {'', taken}
+
+-- Redis does not undo the writes before a command that it refuses.
+if not redis.acl_check_cmd('ZREMRANGEBYRANK', queue, 0, 0) then
+  return redis.error_reply('NOPERM the ACL does not allow ZREMRANGEBYRANK on the queue')
+end
+if newest then redis.call('HSET', hand, 'members:' .. newest, redis.call('HGET', hand, 'members')) end
+local members = cmsgpack.pack(taken)
+takes[#takes + 1] = {token = fresh, bytes = #members}
+redis.call('HSET', hand, 'token', fresh, 'members', members, 'origin:' .. fresh, frontier,
+  'takes', cmsgpack.pack(takes), 'frontier', cmsgpack.pack(advanced))
+for unit = 2, 1, -1 do -- from the back, so that the ranks hold
+  if counts[unit] > 0 then redis.call('ZREMRANGEBYRANK', queue, firstRanks[unit], firstRanks[unit] + counts[unit] - 1) end
+end
+return {'take', fresh, taken, origin}

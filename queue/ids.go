@@ -1,0 +1,66 @@
+package queue
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+const (
+	// frontierLength is how much of a member the frontier keeps, as in take.lua.
+	frontierLength = 256
+	// plausibleFrom is the Unix millisecond, in 2001, before which a score stands for "now" rather than for a time.
+	plausibleFrom = 1e12
+)
+
+// frontier is the highest member that had ever been taken from a queue before some take.
+//
+// A member beyond it is taken for the first time with its score, so these two can make its id. If a failover undoes
+// the take, it undoes the frontier too. The member then gets the same id again, and JetStream drops the repeat.
+// Any other member may have been added again, which has to fire again, so its id comes from the take's random token.
+type frontier struct {
+	name    string   // random, so that a frontier that starts afresh repeats no id; empty if there is none
+	highest [2]place // in seconds and in milliseconds
+}
+
+type place struct {
+	score  float64
+	member string // its start
+}
+
+// parseFrontier reads the origin that take.lua returns. A take of an earlier release has none.
+func parseFrontier(reply any) (f frontier) {
+	items, _ := reply.([]any)
+	if len(items) != 1+2*len(f.highest) {
+		return f
+	}
+	f.name, _ = items[0].(string)
+	for unit := range f.highest {
+		f.highest[unit].score = parseScore(items[1+2*unit])
+		f.highest[unit].member, _ = items[2+2*unit].(string)
+	}
+	return f
+}
+
+func parseScore(reply any) float64 {
+	text, _ := reply.(string)
+	score, _ := strconv.ParseFloat(text, 64)
+	return score
+}
+
+// id returns the id of a member that is taken for the first time, or else fallback.
+func (f frontier) id(member string, score float64, fallback uint64) uint64 {
+	highest := f.highest[0]
+	if score >= MillisFrom {
+		highest = f.highest[1]
+	}
+	beyond := score > highest.score || score == highest.score && member[:min(len(member), frontierLength)] > highest.member
+	if f.name == "" || !beyond || Due(score) < plausibleFrom {
+		return fallback
+	}
+	var digest xxhash.Digest
+	digest.ResetWithSeed(xxhash.Sum64String(f.name) ^ math.Float64bits(score))
+	_, _ = digest.WriteString(member) // never fails
+	return digest.Sum64()
+}
