@@ -86,7 +86,11 @@ func readFile(t *testing.T, path string) string {
 func (h *host) options(name, setting string) []string {
 	dropIns := map[string]string{}
 	for _, dir := range []string{"/usr/lib/systemd/system", "/etc/systemd/system"} {
-		paths, _ := filepath.Glob(h.path(dir + "/" + name + ".d/*.conf"))
+		dir += "/" + name + ".d"
+		if target, _ := os.Readlink(h.path(dir)); target != "" {
+			dir = target // so only an absolute link works, as in systemd 252
+		}
+		paths, _ := filepath.Glob(h.path(dir + "/*.conf"))
 		for _, path := range paths {
 			dropIns[filepath.Base(path)] = path
 		}
