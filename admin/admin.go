@@ -3,18 +3,22 @@
 package admin
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/ledger"
 	"github.com/ttlbridge/ttlbridge/schedule"
+	"github.com/ttlbridge/ttlbridge/settings"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
@@ -40,8 +44,11 @@ type Service struct {
 	NATS *nats.Conn
 	// NoNATS is why NATS is nil, if that is known.
 	NoNATS error
+	// Link is set in a bridge, where asking NATS itself for its state could wait behind a write.
+	Link *dispatch.Link
 
-	known subjectCache
+	known   subjectCache
+	inForce atomic.Pointer[settings.Set] // those read last
 }
 
 // New returns a service on connections that the caller owns.
@@ -56,6 +63,30 @@ func (s *Service) routes(state ledger.State) config.Routes {
 		return state.Routes()
 	}
 	return s.Config.Routes
+}
+
+// queues returns those of the running writer, or else those of the environment.
+func (s *Service) queues(ctx context.Context) []config.Queue {
+	state, err := s.Ledger.State(ctx)
+	if err != nil || state.Writer == "" {
+		return s.Config.Queues
+	}
+	set := s.inForce.Load()
+	if set == nil || set.ID != state.Settings {
+		set, _ = s.Ledger.Settings(ctx, state.Settings) // reading the queues then shows what is wrong with Redis
+		s.inForce.Store(set)
+	}
+	if set == nil {
+		return s.Config.Queues
+	}
+	return set.Queues
+}
+
+func (s *Service) natsConnected() bool {
+	if s.Link != nil {
+		return s.Link.Connected()
+	}
+	return s.NATS != nil && s.NATS.IsConnected()
 }
 
 // Payload is a body in a form that JSON can carry.

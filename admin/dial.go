@@ -45,7 +45,11 @@ func (s *Service) Explain(err error) error {
 	if s.NATS == nil || !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrTimeout) {
 		return err
 	}
-	if refusal := s.NATS.LastError(); errors.Is(refusal, nats.ErrPermissionViolation) {
+	lastError := s.NATS.LastError
+	if s.Link != nil {
+		lastError = s.Link.LastError
+	}
+	if refusal := lastError(); errors.Is(refusal, nats.ErrPermissionViolation) {
 		return fmt.Errorf("%w (%w)", err, refusal)
 	}
 	return err

@@ -20,15 +20,16 @@ type Queue struct {
 	Error   string    `json:"error,omitempty"`
 }
 
-// Queues reads the queues of the environment.
+// Queues reads the queues in force.
 func (s *Service) Queues(ctx context.Context) []Queue {
+	inForce := s.queues(ctx)
 	pipe := s.Servers.Client().Pipeline()
 	type answers struct {
 		depth  *redis.IntCmd
 		firsts [2]*redis.ZSliceCmd // in seconds and in milliseconds
 	}
-	all := make([]answers, len(s.Config.Queues))
-	for i, q := range s.Config.Queues {
+	all := make([]answers, len(inForce))
+	for i, q := range inForce {
 		all[i].depth = pipe.ZCard(ctx, q.Key)
 		for j, from := range []string{"-inf", strconv.Itoa(queue.MillisFrom)} {
 			all[i].firsts[j] = pipe.ZRangeArgsWithScores(ctx, redis.ZRangeArgs{Key: q.Key, Start: from, Stop: "+inf", ByScore: true, Count: 1})
@@ -38,7 +39,7 @@ func (s *Service) Queues(ctx context.Context) []Queue {
 	queues := make([]Queue, len(all))
 	for i, a := range all {
 		q := &queues[i]
-		q.Queue, q.Depth = s.Config.Queues[i], a.depth.Val()
+		q.Queue, q.Depth = inForce[i], a.depth.Val()
 		if err := queue.Explain(a.depth.Err()); err != nil {
 			q.Error = err.Error()
 		}

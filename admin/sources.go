@@ -29,6 +29,9 @@ func (s *Service) catalog(ctx context.Context) (jetstream.JetStream, *dispatch.C
 	if s.NATS == nil {
 		return nil, nil, cmp.Or(s.NoNATS, dispatch.ErrAway)
 	}
+	if !s.natsConnected() {
+		return nil, nil, dispatch.ErrAway
+	}
 	js, _ := jetstream.New(s.NATS) // fails only on bad options
 	catalog, err := dispatch.ReadCatalog(ctx, js)
 	return js, catalog, err
@@ -69,7 +72,7 @@ type subjectCache struct {
 	until time.Time
 }
 
-// subjects returns, in order, those of the settings and, as far as Redis answers, of the writer's routes and the schedules.
+// subjects returns, in order, those of the settings and, as far as Redis answers, of the writer's routes, its queues and the schedules.
 // They are kept a hundred times as long as they took to find: a moment for a few, a minute or two for the most schedules.
 func (s *Service) subjects(ctx context.Context) []string {
 	cache := &s.known
@@ -84,6 +87,9 @@ func (s *Service) subjects(ctx context.Context) []string {
 		if state, err := s.Ledger.State(ctx); err == nil {
 			for _, route := range state.Routes().All() {
 				all = append(all, route.Subject)
+			}
+			for _, queue := range s.queues(ctx) {
+				all = append(all, queue.Subject)
 			}
 			scheduled, err := s.Schedules.Subjects(ctx)
 			if all = append(all, scheduled...); err == nil {

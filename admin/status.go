@@ -39,7 +39,7 @@ type Instance struct {
 	Started time.Time `json:"started"`
 	Writer  bool      `json:"writer"`
 	Hearing bool      `json:"hearing"`
-	InForce bool      `json:"in_force"` // whether its settings are
+	InForce bool      `json:"in_force"` // whether all its settings are, unchanged
 }
 
 // Backlog is a subject whose firings wait for NATS.
@@ -61,14 +61,15 @@ func (s *Service) Status(ctx context.Context) (Status, error) {
 	status := Status{
 		Name: s.Config.Name, Now: instant(state.Now), Instances: []Instance{}, Standby: hasStandby(state), Routes: s.routes(state).All(),
 		Pending: pending, Schedules: schedules, Waiting: state.Waiting, Backlog: []Backlog{}, Gaps: state.Cursor.Gaps,
-		Settled: state.Cursor.Settled || s.routes(state).Len() == 0, NATS: s.NATS != nil && s.NATS.IsConnected(),
+		Settled: state.Cursor.Settled || s.routes(state).Len() == 0, NATS: s.natsConnected(),
 	}
 	if status.Gaps > 0 {
 		status.LastGap = instant(state.Cursor.GapEnd)
 	}
 	for _, i := range state.Instances {
 		status.Instances = append(status.Instances, Instance{
-			ID: i.ID, Host: i.Host, Started: instant(i.Started), Writer: i.ID == state.Writer, Hearing: i.Able, InForce: i.Settings == state.Settings,
+			ID: i.ID, Host: i.Host, Started: instant(i.Started), Writer: i.ID == state.Writer, Hearing: i.Able,
+			InForce: i.InForce || i.Legacy() && i.Settings == state.Settings,
 		})
 	}
 	subjects := slices.SortedFunc(maps.Keys(since), func(a, b string) int { return cmp.Or(cmp.Compare(since[a], since[b]), cmp.Compare(a, b)) })
@@ -78,11 +79,12 @@ func (s *Service) Status(ctx context.Context) (Status, error) {
 	return status, cmp.Or(err1, err2, err3)
 }
 
-// hasStandby reports whether an instance other than the writer has heard all that the writer has yet to commit, and reaches NATS.
+// hasStandby reports whether an instance other than the writer has heard all that the writer has yet to commit, and reaches the same NATS.
 func hasStandby(state ledger.State) bool {
-	return state.Writer != "" && slices.ContainsFunc(state.Instances, func(i ledger.Instance) bool {
-		missedNothing := i.Whole || state.Routes().Len() == 0
-		return i.ID != state.Writer && i.Able && i.Publishes && missedNothing
+	at := slices.IndexFunc(state.Instances, func(i ledger.Instance) bool { return i.ID == state.Writer })
+	unrouted := state.Routes().Len() == 0
+	return at >= 0 && slices.ContainsFunc(state.Instances, func(i ledger.Instance) bool {
+		return i.CanSucceed(state.Instances[at]) && (i.Whole || unrouted)
 	})
 }
 

@@ -3,14 +3,15 @@
 // Every instance listens to Redis. The one that holds the lease also writes: it records timers and publishes
 // firings. The lease is judged by Redis alone, in every script of the writer, so an instance that wrongly
 // believes itself the writer can change nothing in the ledger.
+//
+// The settings in force are the union of those of the instances that run (roster.go says which do, agreement.go
+// merges). They do not depend on who writes: the lease goes to whoever is fittest to serve them (election.go).
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,12 +19,12 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/time/rate"
 
 	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/api"
@@ -33,46 +34,48 @@ import (
 	"github.com/ttlbridge/ttlbridge/internal/systemd"
 	"github.com/ttlbridge/ttlbridge/ledger"
 	"github.com/ttlbridge/ttlbridge/metrics"
-	"github.com/ttlbridge/ttlbridge/subscriber"
+	"github.com/ttlbridge/ttlbridge/settings"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
 const (
-	connectPause = 250 * time.Millisecond
+	// connectPause is short because a gap lasts until Redis is reached.
+	connectPause = 50 * time.Millisecond
 	// The heap may grow by gcPercent between collections. That keeps a burst's peak low, but the live heap is
 	// mostly so small that the collector would run hundreds of times a second. So heapFloor is held, and never touched.
 	gcPercent, heapFloor = 25, 32 << 20
 )
 
 type bridge struct {
-	cfg     *config.Config
-	log     *slog.Logger
-	metrics *metrics.Metrics
-	health  *health
+	cfg      *config.Config
+	settings *settings.Set // its own
+	log      *slog.Logger
+	metrics  *metrics.Metrics
+	health   *health
 
-	nats      *nats.Conn
-	publisher *dispatch.Publisher
-	streams   *dispatch.Streams
-	sawNATS   atomic.Pointer[time.Time]
+	// Nothing that the lease, the recorder or a probe depends on may call nats, whose lock a hung server holds up.
+	nats        *nats.Conn
+	link        *dispatch.Link
+	publisher   *dispatch.Publisher
+	destination destination
+	refusedAt   atomic.Pointer[time.Time]
 
-	servers    *topology.Servers
-	connected  time.Time
-	ledger     *ledger.Ledger
-	subscriber *subscriber.Subscriber // nil without routes
+	servers   *topology.Servers
+	ledger    *ledger.Ledger
+	listening *listening
 
 	service atomic.Pointer[admin.Service]
 
 	identity  ledger.Instance
-	enforced  bool // its settings have been in force
 	leaseNews loop.Signal
-	longKeys  rate.Sometimes
+	parts     sync.WaitGroup // every goroutine that uses a server
 }
 
 // Run is the life of an instance. It waits for servers that are away, and returns nil after ctx has ended
 // and the instance has stopped.
 func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	b := &bridge{cfg: cfg, log: log, metrics: metrics.New(cfg.Subjects()), health: newHealth(), leaseNews: loop.NewSignal()}
-	b.longKeys.Interval = time.Minute
+	b.settings = settings.New(cfg.Routes, cfg.Queues, cfg.Schedules)
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
@@ -91,18 +94,8 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 	log.Info("starting", "name", cfg.Name, "redis", cfg.Redis.Display, "nats", cfg.NATS.Display, "http", listener.Addr().String(),
 		"routes", cfg.Routes.Len(), "queues", len(cfg.Queues), "schedules", len(cfg.Schedules))
 
-	if b.nats, err = dispatch.Connect(cfg.NATS, log); err != nil {
-		return fmt.Errorf("connect to NATS: %w", err)
-	}
-	defer b.nats.Close()
-	b.nats.SetClosedHandler(func(conn *nats.Conn) { fail(fmt.Errorf("%w: %w", errNATSClosed, conn.LastError())) })
-	if b.publisher, err = dispatch.NewPublisher(b.nats); err != nil {
-		return err
-	}
-	b.streams = dispatch.NewStreams(b.nats, cfg.Stream, log)
-
 	done := make(chan error, 1)
-	go func() { done <- b.run(ctx) }()
+	go func() { done <- b.run(ctx, fail) }()
 	select {
 	case err = <-done:
 	case <-ctx.Done():
@@ -121,98 +114,112 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) error {
 var errNATSClosed = errors.New("NATS has closed the connection for good")
 
 // run stops in the reverse order of starting: the writer needs the subscriber and both servers to the end.
-func (b *bridge) run(ctx context.Context) error {
-	var helpers sync.WaitGroup
+func (b *bridge) run(ctx context.Context, fail context.CancelCauseFunc) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	helpersCtx, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
 	defer func() {
 		stopHelpers()
-		if b.servers != nil {
-			b.servers.Close()
-		}
-		helpers.Wait()
+		b.disconnect()
 	}()
-	helpers.Go(func() { b.ensureStream(helpersCtx) })
 
-	if err := b.connectRedis(ctx); err != nil || ctx.Err() != nil {
+	// A first attempt at NATS can take seconds, and a gap lasts until Redis is heard, so neither waits for the other.
+	natsDialled := make(chan error, 1)
+	go func() {
+		err := b.connectNATS(helpersCtx, fail)
+		if err != nil {
+			cancel()
+		}
+		natsDialled <- err
+	}()
+	state, err := b.connectRedis(ctx)
+	if err == nil && b.servers != nil {
+		b.listen(helpersCtx, state)
+		err = b.checkEviction(ctx, nil)
+	}
+	err = cmp.Or(<-natsDialled, err)
+	if err != nil || ctx.Err() != nil {
 		return err
 	}
-	if err := b.checkEviction(ctx, nil); err != nil {
-		return err
-	}
-	b.service.Store(admin.New(b.cfg, b.servers, b.nats))
-	b.metrics.Registry.MustRegister(b.service.Load())
-	helpers.Go(func() { b.servers.Watch(helpersCtx, b.log) })
-	helpers.Go(func() { b.watchEviction(helpersCtx) })
-	if b.cfg.Routes.Len() > 0 {
-		b.subscriber = subscriber.New(b.servers, b.cfg.Name, b.isTimer, b.log)
-		b.health.set(func() { b.health.hearing = b.subscriber.Hearing })
-		helpers.Go(func() { b.subscriber.Run(helpersCtx) })
-	}
+
+	service := admin.New(b.cfg, b.servers, b.nats)
+	service.Link = b.link
+	b.service.Store(service)
+	b.metrics.Registry.MustRegister(service)
+	b.parts.Go(func() { b.watchEviction(helpersCtx) })
 	b.health.set(func() { b.health.redis = nil })
-	return b.runLease(ctx)
+	return b.runLease(ctx, state)
 }
 
-// connectRedis waits until Redis and the ledger answer. It returns an error only where waiting cannot help.
-func (b *bridge) connectRedis(ctx context.Context) error {
+// disconnect closes both connections, and waits for all that has used them.
+func (b *bridge) disconnect() {
+	if b.servers != nil {
+		b.listening.tune(config.Routes{})
+		b.servers.Close()
+	}
+	if b.nats != nil {
+		b.nats.SetClosedHandler(nil)
+		b.nats.Close()
+	}
+	b.parts.Wait()
+}
+
+// connectNATS makes a connection that keeps trying. It returns an error only where waiting cannot help.
+func (b *bridge) connectNATS(ctx context.Context, fail context.CancelCauseFunc) (err error) {
+	b.nats, err = dispatch.Connect(b.cfg.NATS, b.log)
+	if err != nil {
+		return fmt.Errorf("connect to NATS: %w", err)
+	}
+	b.nats.SetClosedHandler(func(conn *nats.Conn) { fail(fmt.Errorf("%w: %w", errNATSClosed, conn.LastError())) })
+	b.publisher, err = dispatch.NewPublisher(b.nats)
+	if err != nil {
+		return err
+	}
+	dispatch.OnRefusal(b.nats, b.noteRefusal)
+	b.link = dispatch.NewLink(b.nats)
+	b.destination.address, b.destination.news = settings.Fingerprint(b.cfg.NATS.Display), loop.NewSignal()
+	b.destination.streams.Store(dispatch.NewStreams(b.nats, b.cfg.Stream, b.log))
+	b.parts.Go(func() { b.link.Watch(ctx) })
+	b.parts.Go(func() { b.keepStream(ctx) })
+	return nil
+}
+
+// connectRedis waits until Redis and the ledger answer, or ctx ends. It returns an error only where waiting cannot help.
+func (b *bridge) connectRedis(ctx context.Context) (state ledger.State, _ error) {
 	trouble := loop.Trouble{Log: b.log.With("url", b.cfg.Redis.Display), Failing: "waiting for Redis", Fixed: "connected to Redis"}
 	for pause := time.Duration(0); loop.Sleep(ctx, pause); pause = connectPause {
 		servers, err := topology.Connect(ctx, b.cfg.Redis)
-		var state ledger.State
 		if err == nil {
-			if state, err = ledger.Open(servers, b.cfg.Name).State(ctx); err != nil {
+			state, err = ledger.Open(servers, b.cfg.Name).State(ctx)
+			if err != nil {
 				servers.Close()
 			}
 		}
 		if errors.Is(err, topology.ErrUnsupported) || errors.Is(err, ledger.ErrFormat) {
-			return err
+			return state, err
 		}
-		if trouble.Report(ctx, err); err != nil {
+		trouble.Report(ctx, err)
+		if err != nil {
 			b.health.set(func() { b.health.redis = fmt.Errorf("waiting for Redis: %w", err) })
 			continue
 		}
 		host, _ := os.Hostname()
-		b.servers, b.ledger, b.connected = servers, ledger.Open(servers, b.cfg.Name), time.Now()
+		b.servers, b.ledger = servers, ledger.Open(servers, b.cfg.Name)
 		b.identity = ledger.Instance{
-			ID: rand.Text()[:8], Host: host, Started: state.Now, Settings: fingerprint(b.cfg.Routes.All(), b.cfg.Queues, b.cfg.Schedules),
+			ID: rand.Text()[:8], Host: host, Started: state.Now, Joined: state.NextJoined(), Settings: b.settings.ID, Stream: b.cfg.Stream.Name,
 		}
 		break
 	}
-	return nil
+	return state, nil
 }
 
-// ensureStream waits until a stream stores the subjects of the settings.
-func (b *bridge) ensureStream(ctx context.Context) {
-	trouble := loop.Trouble{Log: b.log, Failing: "cannot set up the stream", Fixed: "the stream is set up"}
-	for pause := time.Duration(0); loop.Sleep(ctx, pause); pause = connectPause {
-		if !b.nats.IsConnected() {
-			away := dispatch.WhyAway(b.nats)
-			b.health.set(func() { b.health.streams = away })
-			continue // the connection logs that
-		}
-		err := b.streams.Ensure(ctx, b.cfg.Subjects()...)
-		trouble.Report(ctx, err)
-		if b.health.set(func() { b.health.streams = err }); err == nil {
-			return
-		}
+// listen subscribes at once, for the instance's own routes and those in force.
+func (b *bridge) listen(ctx context.Context, state ledger.State) {
+	b.listening = &listening{servers: b.servers, name: b.cfg.Name, log: b.log, parts: &b.parts}
+	b.listening.longKeys.Interval = time.Minute
+	b.listening.tune(config.NewRoutes(slices.Concat(state.Routes().All(), b.cfg.Routes.All())...))
+	b.parts.Go(func() { b.servers.Watch(ctx, b.log) })
+	if b.cfg.Routes.Len() > 0 {
+		b.health.set(func() { b.health.hearing = b.listening.hearing })
 	}
-}
-
-// isTimer reports whether a key would fire if it expired.
-func (b *bridge) isTimer(key string) bool {
-	if _, routed := b.cfg.Routes.Match(key); !routed {
-		return false
-	}
-	if len(key) > config.MaxKeyLength {
-		b.longKeys.Do(func() {
-			b.log.Error("a key is too long to be a timer", "key", dispatch.EncodeKey(key[:64])+"...", "bytes", len(key), "limit", config.MaxKeyLength)
-		})
-	}
-	return !topology.NeverFires(b.cfg.Name, key)
-}
-
-// fingerprint returns a short text that differs when the settings do.
-func fingerprint(settings ...any) string {
-	encoded, _ := json.Marshal(settings)
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:8])
 }

@@ -1,42 +1,67 @@
 package bridge
 
-import "github.com/ttlbridge/ttlbridge/ledger"
+import (
+	"slices"
 
-// outdone reports whether another live instance should hold the lease rather than me.
-func outdone(me ledger.Instance, instances []ledger.Instance) bool {
-	for _, other := range instances {
-		if other.ID == me.ID || !other.Able {
-			continue
-		}
-		if other.Settings == me.Settings && fitter(other, me) {
-			return true
-		}
-		// The settings of the latest start win, as in a rolling deploy, unless they would stop delivery.
-		if startedLast(other.Settings, me, instances) && (other.Publishes || !me.Publishes) {
-			return true
-		}
-	}
-	return false
+	"github.com/ttlbridge/ttlbridge/ledger"
+)
+
+// outdone reports whether another live instance should hold the lease rather than me, even if I hold it now.
+func outdone(me ledger.Instance, state ledger.State) bool {
+	return slices.ContainsFunc(rivals(me, state), func(other ledger.Instance) bool {
+		order := compareFitness(other, me, state.NATS)
+		// Where each has been refused something, the older one's subjects come first.
+		return order > 0 || order == 0 && me.Refused && precedes(other, me)
+	})
 }
 
-// fitter ranks two instances with the same settings: by hearing Redis, then by having no gap, then by reaching NATS.
-func fitter(other, me ledger.Instance) bool {
-	if other.Able != me.Able {
-		return other.Able
-	} else if other.Whole != me.Whole {
-		return other.Whole
+// mayTake reports whether a free lease is mine to take. running includes the instances whose records have only just lapsed.
+func mayTake(me ledger.Instance, state ledger.State, running []ledger.Instance) bool {
+	if me.NATS != state.NATS && anyUses(running, state.NATS) {
+		return false
 	}
-	return other.Publishes && !me.Publishes
+	return !slices.ContainsFunc(rivals(me, state), func(other ledger.Instance) bool {
+		order := compareFitness(other, me, state.NATS)
+		return order > 0 || order == 0 && precedes(other, me)
+	})
 }
 
-// startedLast reports whether the instance that started last, of those with these settings or with mine, has these.
-func startedLast(settings string, me ledger.Instance, instances []ledger.Instance) bool {
-	latest := me
-	for _, other := range instances {
-		later := other.Started > latest.Started || other.Started == latest.Started && other.ID > latest.ID
-		if later && (other.Settings == settings || other.Settings == me.Settings) {
-			latest = other
+// rivals returns the other live instances that could serve the settings in force.
+func rivals(me ledger.Instance, state ledger.State) []ledger.Instance {
+	return slices.DeleteFunc(slices.Clone(state.Instances), func(other ledger.Instance) bool {
+		if other.Legacy() { // it serves only its own settings
+			return other.Settings != me.Settings || other.Settings != state.Settings
 		}
+		return other.ID == me.ID
+	})
+}
+
+// compareFitness is positive if a makes the better writer: first by using the bridge's NATS and not some other,
+// then by hearing Redis, by having no gap, by reaching NATS, and by not having been refused a permission.
+func compareFitness(a, b ledger.Instance, nats ledger.NATS) int {
+	fitness := func(i ledger.Instance) (points []int) {
+		criteria := []bool{i.NATS == nats, i.Able, i.Whole, i.Publishes, !i.Refused}
+		if a.Legacy() || b.Legacy() { // both must rank alike, or each would wait for the other
+			criteria = []bool{i.Able, i.Whole, i.Publishes}
+		}
+		for _, met := range criteria {
+			if met {
+				points = append(points, 1)
+			} else {
+				points = append(points, 0)
+			}
+		}
+		return points
 	}
-	return latest.Settings != me.Settings
+	return slices.Compare(fitness(a), fitness(b))
+}
+
+// precedes breaks a tie. Among instances that are alike there is nothing to choose, and the quickest wins.
+func precedes(other, me ledger.Instance) bool {
+	return !alike(other, me) && ledger.BySeniority(other, me) < 0
+}
+
+// anyUses reports whether one of the instances publishes to this NATS.
+func anyUses(instances []ledger.Instance, nats ledger.NATS) bool {
+	return slices.ContainsFunc(instances, func(i ledger.Instance) bool { return !i.Legacy() && i.NATS == nats })
 }

@@ -10,7 +10,7 @@ import (
 type health struct {
 	mu                                         sync.Mutex
 	redis, eviction, streams, lease, recording error
-	hearing                                    func() (bool, error)
+	hearing                                    func() error
 }
 
 func newHealth() *health {
@@ -34,7 +34,7 @@ func (h *health) ready() error {
 	defer h.mu.Unlock()
 	var deaf error
 	if h.hearing != nil {
-		_, deaf = h.hearing()
+		deaf = h.hearing()
 	}
 	return cmp.Or(h.redis, h.eviction, deaf, h.lease, h.recording, h.streams)
 }

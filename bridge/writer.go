@@ -1,94 +1,186 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/dispatch"
 	"github.com/ttlbridge/ttlbridge/internal/loop"
 	"github.com/ttlbridge/ttlbridge/ledger"
 	"github.com/ttlbridge/ttlbridge/queue"
 	"github.com/ttlbridge/ttlbridge/recorder"
 	"github.com/ttlbridge/ttlbridge/schedule"
+	"github.com/ttlbridge/ttlbridge/settings"
 )
 
-// unknownMaxPayload stands in for NATS's limit until a server has been reached. It is the most that NATS advises.
-const unknownMaxPayload = 8 << 20
+// natsWait bounds the wait for a part that uses NATS to stop, as it may be stuck behind a write to a hung server.
+// What it then still commits is checked by the ledger like any other commit.
+const natsWait = 400 * time.Millisecond
 
 // writer is the work of one term: the sources of firings, and the dispatcher that they feed.
 type writer struct {
-	bridge                    *bridge
-	dispatcher                *dispatch.Dispatcher
-	scheduler                 *schedule.Scheduler
-	stopSources, stopDispatch context.CancelFunc
-	sources, dispatching      sync.WaitGroup
-	lost                      atomic.Bool
+	bridge     *bridge
+	term       *ledger.Term
+	started    int64 // when the instance started, by Redis's clock
+	streams    *dispatch.Streams
+	dispatcher *dispatch.Dispatcher
+
+	wanted    atomic.Pointer[settings.Set]
+	serving   atomic.Pointer[settings.Set] // nil until the first are
+	news      loop.Signal
+	scheduler atomic.Pointer[schedule.Scheduler]
+	lost      atomic.Bool
+
+	serve, dispatch, history *task
 }
 
-func (b *bridge) startWriter(term *ledger.Term) *writer {
+func (b *bridge) startWriter(term *ledger.Term, wanted *settings.Set, started int64) *writer {
 	b.metrics.LeaseHeld.Set(1)
-	w := &writer{bridge: b, dispatcher: dispatch.New(term, b.publisher, b.streams, b.metrics, b.log)}
-	var sourcesCtx, dispatchCtx context.Context
-	sourcesCtx, w.stopSources = context.WithCancel(context.Background())
-	dispatchCtx, w.stopDispatch = context.WithCancel(context.Background())
-	w.dispatching.Go(func() { w.dispatcher.Run(dispatchCtx) })
-
-	start := func(run func(context.Context) error) {
-		w.sources.Go(func() {
-			if errors.Is(run(sourcesCtx), ledger.ErrLeaseLost) {
-				w.lost.Store(true)
-				b.leaseNews.Raise()
-			}
-		})
-	}
-	start(b.newRecorder(term, w.dispatcher).Run)
-	for _, q := range b.cfg.Queues {
-		start((&queue.Runner{
-			Queue: q, Poll: queue.PollInterval(len(b.cfg.Queues)), Term: term, Servers: b.servers, Committed: w.dispatcher.Announce, Log: b.log,
-		}).Run)
-	}
-	w.scheduler = &schedule.Scheduler{
-		Term: term, Env: b.cfg.Schedules, Started: b.identity.Started, Streams: b.streams,
-		Committed: w.dispatcher.Announce, Metrics: b.metrics, Log: b.log, News: loop.NewSignal(),
-		InForce: func(ctx context.Context) error {
-			defer b.leaseNews.Raise()
-			return term.Enforce(ctx, b.identity.Settings, b.cfg.Routes)
-		},
-	}
-	start(w.scheduler.Run)
-	w.sources.Go(func() { b.metrics.KeepHistory(sourcesCtx, term) })
+	w := &writer{bridge: b, term: term, started: started, streams: b.destination.streams.Load(), news: loop.NewSignal()}
+	w.dispatcher = dispatch.New(term, b.publisher, w.streams, b.metrics, b.log)
+	w.wanted.Store(wanted)
+	w.dispatch = startTask(&b.parts, w.dispatcher.Run)
+	w.serve = startTask(&b.parts, w.runSources)
+	w.history = startTask(&b.parts, func(ctx context.Context) { b.metrics.KeepHistory(ctx, term) })
 	return w
 }
 
-func (b *bridge) newRecorder(term *ledger.Term, dispatcher *dispatch.Dispatcher) *recorder.Recorder {
+// want makes the writer serve these settings. It does not wait for that.
+func (w *writer) want(wanted *settings.Set) {
+	if w.wanted.Swap(wanted).ID != wanted.ID {
+		w.news.Raise()
+	}
+}
+
+// runSources runs the recorder, the queues and the scheduler, and replaces those whose settings change.
+func (w *writer) runSources(ctx context.Context) {
+	var (
+		current                        *settings.Set
+		recording, queuing, scheduling *task
+		schedulesStored                *atomic.Bool
+	)
+	for wait := time.Duration(0); w.news.Wait(ctx, wait); wait = time.Hour {
+		next, first := w.wanted.Load(), current == nil
+		if first || !slices.Equal(current.Routes.All(), next.Routes.All()) {
+			recording.stop()
+			recording = w.startSources(w.newRecorder(next.Routes).Run)
+		}
+		if first || !slices.Equal(current.Queues, next.Queues) {
+			queuing.stop()
+			queuing = w.startQueues(next.Queues)
+		}
+		if first || !slices.Equal(current.Schedules, next.Schedules) {
+			scheduling.stopWithin(natsWait)
+			schedulesStored = new(atomic.Bool)
+			scheduling = w.startScheduler(next.Schedules, schedulesStored)
+		}
+		current = next
+		if schedulesStored.Load() {
+			w.serving.Store(current)
+			w.bridge.leaseNews.Raise()
+		}
+	}
+	var stopping sync.WaitGroup
+	stopping.Go(recording.stop)
+	stopping.Go(queuing.stop)
+	scheduling.stopWithin(natsWait)
+	stopping.Wait()
+}
+
+// startSources runs sources of firings as one task.
+func (w *writer) startSources(sources ...func(context.Context) error) *task {
+	return startTask(&w.bridge.parts, func(ctx context.Context) {
+		var running sync.WaitGroup
+		for _, run := range sources {
+			running.Go(func() { w.sourceEnded(run(ctx)) })
+		}
+		running.Wait()
+	})
+}
+
+func (w *writer) sourceEnded(err error) {
+	if errors.Is(err, ledger.ErrLeaseLost) {
+		w.lost.Store(true)
+		w.bridge.leaseNews.Raise()
+	} else if err != nil {
+		w.bridge.log.Warn("the last commit has failed; what was heard since the one before is lost unless an instance that heard it goes on", "error", err)
+	}
+}
+
+// newRecorder tunes the subscriber to the routes. No other recorder may be running.
+func (w *writer) newRecorder(routes config.Routes) *recorder.Recorder {
+	b := w.bridge
 	return &recorder.Recorder{
-		Term: term, Servers: b.servers, Subscriber: b.subscriber,
-		Routes: b.cfg.Routes, RoutesID: fingerprint(b.cfg.Routes.All()), IsTimer: b.isTimer,
-		ScanInterval: b.cfg.BackstopInterval, Committed: dispatcher.Announce, Publishing: dispatcher.Busy, Metrics: b.metrics, Log: b.log,
-		MaxPayload: func() int { return int(cmp.Or(b.nats.MaxPayload(), unknownMaxPayload)) },
-		Problem:    func(err error) { b.health.set(func() { b.health.recording = err }) },
+		Term: w.term, Servers: b.servers, Subscriber: b.listening.tune(routes),
+		Routes: routes, RoutesID: settings.Fingerprint(routes.All()), IsTimer: b.listening.isTimer,
+		ScanInterval: b.cfg.BackstopInterval, Committed: w.dispatcher.Announce, Publishing: w.dispatcher.Busy, Metrics: b.metrics, Log: b.log,
+		MaxPayload: b.link.MaxPayload,
+		Problem: func(err error) {
+			if redis.IsPermissionError(err) {
+				b.noteRefusal()
+			}
+			b.health.set(func() { b.health.recording = err })
+		},
 		Outdone: func(ctx context.Context) bool {
-			state, err := term.State(ctx)
-			return err == nil && outdone(b.me(), state.Instances)
+			state, err := w.term.State(ctx)
+			return err == nil && outdone(b.candidate(state), state)
 		},
 	}
 }
 
-// failed reports whether a source has found the term over.
-func (w *writer) failed() bool { return w.lost.Load() }
+func (w *writer) startQueues(queues []config.Queue) *task {
+	b := w.bridge
+	var runners []func(context.Context) error
+	for _, q := range queues {
+		runners = append(runners, (&queue.Runner{
+			Queue: q, Poll: queue.PollInterval(len(queues)), Term: w.term, Servers: b.servers, Committed: w.dispatcher.Announce, Log: b.log,
+		}).Run)
+	}
+	return w.startSources(runners...)
+}
+
+// startScheduler sets stored once the ledger has the schedules.
+func (w *writer) startScheduler(env []config.Schedule, stored *atomic.Bool) *task {
+	b := w.bridge
+	scheduler := &schedule.Scheduler{
+		Term: w.term, Env: env, Started: w.started, Streams: w.streams,
+		Committed: w.dispatcher.Announce, Metrics: b.metrics, Log: b.log, News: loop.NewSignal(),
+		InForce: func(context.Context) error {
+			stored.Store(true)
+			w.news.Raise()
+			return nil
+		},
+	}
+	w.scheduler.Store(scheduler)
+	return w.startSources(scheduler.Run)
+}
+
+// notice passes the schedules' stored revision on.
+func (w *writer) notice(revision int64) {
+	if scheduler := w.scheduler.Load(); scheduler != nil {
+		scheduler.Notice(revision)
+	}
+}
+
+// mustEnd reports whether a source has found the term over, or another stream has come into force.
+func (w *writer) mustEnd() bool {
+	return w.lost.Load() || w.streams != w.bridge.destination.streams.Load()
+}
 
 // stop ends the sources first, so that all they have heard is in the outbox, and then gives the dispatcher
 // a moment to empty it. What is left there goes out in the next term.
 func (w *writer) stop(ctx context.Context) {
-	w.stopSources()
-	w.sources.Wait()
+	w.serve.stop()
+	w.history.stop()
 	w.drain(ctx, handoverDrain)
-	w.stopDispatch()
-	w.dispatching.Wait()
+	w.dispatch.stopWithin(natsWait)
 	w.bridge.metrics.LeaseHeld.Set(0)
 	w.bridge.health.set(func() { w.bridge.health.recording = nil })
 }

@@ -1,34 +1,78 @@
 -- Reads the shared state, after noting that an instance is alive and acting on the lease.
 -- ARGV: format, a fresh ledger id, the time to live in ms, instance id, its record ('' to leave it as it is),
---       lease token, action ('take', 'renew', 'release', 'leave' or '').
--- Returns the time in microseconds and the state's fields.
-local format, fresh, ttl, id, record, token, action = unpack(ARGV)
+--       lease token, action ('take', 'renew', 'release', 'leave' or ''), the fingerprint of the instance's settings,
+--       those settings ('' if they are stored), and then the ids of instances that have gone.
+-- KEYS: those of the prelude, and last the hash of settings.
+-- Returns the time in microseconds and the state's fields, without the routes, which can be many.
+local format, fresh, ttl, id, record, token, action, fingerprint, encoded = unpack(ARGV, 1, 9)
+local settings = KEYS[#KEYS]
 local now = micros()
 local ms = math.floor(now / 1000)
+-- A later deadline than this was stored before the clock stepped back. It is moved here, so that it can run out.
+local latest = ms + ttl
 
 local stored = redis.call('HGET', state, 'format')
 if stored and stored ~= format then return {now, {'format', stored}} end
 if redis.call('HSETNX', state, 'id', fresh) == 1 then redis.call('HSET', state, 'format', format) end
 
 local writer, leased = unpack(redis.call('HMGET', state, 'writer', 'lease_until'))
+leased = tonumber(leased or 0)
 -- An instance may replace a term of its own that it has ended but failed to release.
-local free = writer == id or tonumber(leased or 0) < ms
+local free = writer == id or leased < ms
 if action == 'take' and free or action == 'renew' and holds(token) then
-  redis.call('HSET', state, 'lease', token, 'lease_until', ms + ttl, 'writer', id)
+  redis.call('HSET', state, 'lease', token, 'lease_until', latest, 'writer', id)
 elseif (action == 'release' or action == 'leave') and holds(token) then
   redis.call('HDEL', state, 'lease', 'lease_until', 'writer')
+elseif leased > latest then
+  redis.call('HSET', state, 'lease_until', latest)
 end
 
 if action == 'leave' then
   redis.call('HDEL', state, 'instance:' .. id)
 elseif record ~= '' then
-  redis.call('HSET', state, 'instance:' .. id, (ms + ttl) .. ' ' .. record)
+  redis.call('HSET', state, 'instance:' .. id, latest .. ' ' .. record)
+end
+if encoded ~= '' then
+  redis.call('HSET', settings, fingerprint, encoded)
+  redis.call('HSET', state, 'stored:' .. fingerprint, 1)
 end
 
-local fields = redis.call('HGETALL', state)
+local gone = {}
+for i = 10, #ARGV do gone['instance:' .. ARGV[i]] = true end
+
+local fields, reply, storedSettings, used = redis.call('HGETALL', state), {}, {}, {}
+local function give(field, value)
+  table.insert(reply, field)
+  table.insert(reply, value)
+end
 for i = 1, #fields, 2 do
-  if fields[i]:find('^instance:') and tonumber(fields[i + 1]:match('^%d+')) < ms then
-    redis.call('HDEL', state, fields[i])
+  local field, value = fields[i], fields[i + 1]
+  if field:find('^instance:') then
+    local deadline, rest = value:match('^(%d+)(.*)')
+    if tonumber(deadline) > latest then
+      value = latest .. rest
+      redis.call('HSET', state, field, value)
+    end
+    if gone[field] and tonumber(deadline) < ms then
+      redis.call('HDEL', state, field)
+    else
+      used[rest:match('"settings":"(%x+)"') or ''] = true
+      give(field, value)
+    end
+  elseif field:find('^stored:') then
+    table.insert(storedSettings, field:match(':(.*)'))
+  elseif field ~= 'routes' then
+    if field == 'settings' then used[value] = true end
+    give(field, value)
   end
 end
-return {now, fields}
+
+for _, name in ipairs(storedSettings) do
+  if used[name] then
+    give('stored:' .. name, '1')
+  else
+    redis.call('HDEL', settings, name)
+    redis.call('HDEL', state, 'stored:' .. name)
+  end
+end
+return {now, reply}

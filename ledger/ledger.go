@@ -53,10 +53,13 @@ const (
 	historyTable                // list: recent rates and lateness, for the console
 	spentTable                  // list: the key's hash and the id of timers that have ended, but whose entries are still there
 	costsTable                  // hash: subject → the memory that its runs take in the outbox
+	retiredTable                // hash: name → what is remembered of a schedule that has left the environment
+	settingsTable               // hash: fingerprint → routes, queues and schedules
 )
 
 var tableNames = []string{
 	"state", "timers", "due", "unread", "bodies", "outbox", "batches", "errors", "queues", "schedules", "progress", "names", "edits", "history", "spent", "costs",
+	"retired", "settings",
 }
 
 //go:embed prelude.lua

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/settings"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
@@ -27,35 +27,39 @@ var beatScript = newScript(beatSource)
 
 // State is what the instances share.
 type State struct {
-	Now       int64  // Redis's milliseconds
-	ID        string // changes when the ledger is lost and started afresh
-	Lease     string // the token of the last term, even if it has run out
-	Writer    string // the id of the instance whose term is running, if any
-	Instances []Instance
+	Now       int64      // Redis's milliseconds
+	ID        string     // changes when the ledger is lost and started afresh
+	Lease     string     // the token of the last term, even if it has run out
+	Writer    string     // the id of the instance whose term is running, if any
+	Instances []Instance // those whose records last, oldest first
+	Records   []Record   // of those, and of the ones that have lapsed and are not known to be gone
 	Cursor    Cursor
 	Settings  string // the fingerprint of the settings in force
+	NATS      NATS   // where firings go
 	Waiting   int64  // firings in the outbox
 	Revision  int64  // of the schedules
 
 	routes string
+	stored []string // fingerprints
 }
 
-// Routes returns the routes in force.
+// Stores reports whether the settings with this fingerprint are stored.
+func (s State) Stores(id string) bool { return slices.Contains(s.stored, id) }
+
+// NextJoined returns the Joined of an instance that starts now.
+func (s State) NextJoined() int64 {
+	next := s.Now
+	for _, record := range s.Records {
+		next = max(next, record.Joined+1, record.Started+1)
+	}
+	return next
+}
+
+// Routes returns the routes in force. The state that a beat returns lacks them.
 func (s State) Routes() config.Routes {
 	var routes []config.Route
 	_ = json.Unmarshal([]byte(s.routes), &routes) // there are none before the first term
 	return config.NewRoutes(routes...)
-}
-
-// Instance is what a running bridge tells the others.
-type Instance struct {
-	ID        string `json:"id"`
-	Host      string `json:"host"`
-	Started   int64  `json:"started"`
-	Settings  string `json:"settings"`
-	Able      bool   `json:"able"`      // it could do a writer's work
-	Whole     bool   `json:"whole"`     // it has heard everything since the cursor
-	Publishes bool   `json:"publishes"` // it reaches NATS
 }
 
 // Cursor says how far the ledger reflects the notifications.
@@ -94,15 +98,31 @@ type Term struct {
 // NewTerm returns a term that has yet to take the lease.
 func (l *Ledger) NewTerm() *Term { return &Term{l, rand.Text()} }
 
-// Beat acts on the lease and returns the state. With announce, it also stores the instance's record.
-func (t *Term) Beat(ctx context.Context, me Instance, announce bool, action Action) (State, error) {
-	var record []byte
-	if announce {
-		record, _ = json.Marshal(me)
+// Beat is what an instance sends whenever it reads the state.
+type Beat struct {
+	Me       Instance
+	Announce bool          // whether to store Me as its record
+	Settings *settings.Set // its own, unless they are stored
+	Action   Action
+	Gone     []string // instances whose lapsed records are to be removed
+}
+
+// Beat acts on the lease and returns the state.
+func (t *Term) Beat(ctx context.Context, b Beat) (State, error) {
+	var record, encoded []byte
+	if b.Announce {
+		record, _ = json.Marshal(b.Me)
 	}
+	if b.Settings != nil {
+		encoded = b.Settings.Encode()
+	}
+	args := []any{Format, rand.Text(), LeaseTTL.Milliseconds(), b.Me.ID, record, t.Token, string(b.Action), b.Me.Settings, encoded}
+	for _, id := range b.Gone {
+		args = append(args, id)
+	}
+	keys := append(slices.Clip(t.keys), t.keys[settingsTable])
 	sent := time.Now()
-	reply, err := beatScript.Run(ctx, t.servers.Client(), t.keys,
-		Format, rand.Text(), LeaseTTL.Milliseconds(), me.ID, record, t.Token, string(action)).Slice()
+	reply, err := beatScript.Run(ctx, t.servers.Client(), keys, args...).Slice()
 	if err != nil {
 		return State{}, fmt.Errorf("update the shared state: %w", err)
 	}
@@ -143,23 +163,23 @@ func parseState(fields map[string]string, now int64) (State, error) {
 			return State{}, fmt.Errorf("read the ledger's cursor: %w", err)
 		}
 	}
+	_ = json.Unmarshal([]byte(fields["nats"]), &s.NATS) // a legacy writer names none
 	for field, value := range fields {
-		until, record, _ := strings.Cut(value, " ")
-		var instance Instance
-		if strings.HasPrefix(field, "instance:") && number(until) >= now && json.Unmarshal([]byte(record), &instance) == nil {
-			s.Instances = append(s.Instances, instance)
+		if id, ok := strings.CutPrefix(field, storedPrefix); ok {
+			s.stored = append(s.stored, id)
+		}
+		until, encoded, _ := strings.Cut(value, " ")
+		record := Record{Until: number(until)}
+		if !strings.HasPrefix(field, "instance:") || json.Unmarshal([]byte(encoded), &record.Instance) != nil {
+			continue
+		}
+		s.Records = append(s.Records, record)
+		if record.Until >= now {
+			s.Instances = append(s.Instances, record.Instance)
 		}
 	}
-	slices.SortFunc(s.Instances, func(a, b Instance) int { return cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(s.Instances, BySeniority)
 	return s, nil
-}
-
-// Enforce records that the settings with this fingerprint, and their routes, are in force.
-func (t *Term) Enforce(ctx context.Context, settings string, routes config.Routes) error {
-	encoded, _ := json.Marshal(routes.All())
-	var c Change
-	c.add("HSET", stateTable, "settings", settings, "routes", encoded)
-	return t.commit(ctx, &c, guard{})
 }
 
 // number reads a stored integer; a missing one is 0.

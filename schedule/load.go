@@ -81,34 +81,3 @@ func (s *Scheduler) put(name string, e *entry) {
 	s.review(e)
 	s.showSuccess(e)
 }
-
-// adoptEnv makes the stored schedules of the environment equal to this instance's.
-func (s *Scheduler) adoptEnv(ctx context.Context) error {
-	now, err := s.now(ctx)
-	if err != nil {
-		return err
-	}
-	var change ledger.Change
-	wanted := map[string]bool{}
-	for _, spec := range s.Env {
-		wanted[spec.Name] = true
-		old := s.agenda.byName[spec.Name]
-		if old != nil && old.Source == SourceEnv && old.Spec == spec {
-			continue
-		}
-		timing, _ := spec.Check() // done at start
-		e := redefine(old, spec, timing, SourceEnv, now)
-		if timing.Cron != nil && e.after(now) == never {
-			s.Log.Warn("a schedule will never run: its last date has passed", "schedule", spec.Name)
-		}
-		change.Define(spec.Name, e.definition.encode())
-		s.put(spec.Name, e)
-	}
-	for name, e := range s.agenda.byName {
-		if e.Source == SourceEnv && !wanted[name] {
-			change.Define(name, "")
-			s.put(name, nil)
-		}
-	}
-	return s.commit(ctx, &change)
-}

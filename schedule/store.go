@@ -60,16 +60,22 @@ func (s Store) Views(ctx context.Context, names ...string) ([]View, error) {
 
 // Subjects returns the subject of every schedule, without the work of checking and planning it.
 func (s Store) Subjects(ctx context.Context) (subjects []string, err error) {
-	err = eachPage(ctx, s.Ledger, func(ctx context.Context, names []string) error {
+	err = s.eachDefinition(ctx, func(d definition) { subjects = append(subjects, d.Spec.Subject) })
+	return subjects, err
+}
+
+// eachDefinition calls do with every stored definition that can be read, in the order of their names.
+func (s Store) eachDefinition(ctx context.Context, do func(definition)) error {
+	return eachPage(ctx, s.Ledger, func(ctx context.Context, names []string) error {
 		all, err := s.Ledger.Schedules(ctx, names...)
 		for _, stored := range all {
-			if d := new(definition); json.Unmarshal([]byte(stored.Definition), d) == nil {
-				subjects = append(subjects, d.Spec.Subject)
+			var d definition
+			if json.Unmarshal([]byte(stored.Definition), &d) == nil {
+				do(d)
 			}
 		}
 		return err
 	})
-	return subjects, err
 }
 
 // Set creates or replaces a schedule, and pauses or resumes it if paused is given.

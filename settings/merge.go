@@ -1,0 +1,96 @@
+package settings
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ttlbridge/ttlbridge/config"
+)
+
+// Merge returns the union of the sets, which come oldest first. Every key, queue and schedule
+// gets what the oldest set that has it says.
+func Merge(sets ...*Set) *Set {
+	var routes config.Routes
+	queues, schedules := map[string]config.Queue{}, map[string]config.Schedule{}
+	for _, set := range sets {
+		routes = extend(routes, set.Routes)
+	}
+	for _, set := range slices.Backward(sets) {
+		maps.Copy(queues, set.queuesByKey())
+		maps.Copy(schedules, set.schedulesByName())
+	}
+	return New(routes, inOrder(queues), inOrder(schedules))
+}
+
+// extend adds those of the newer routes that send no key of the older ones to another subject.
+// A shorter prefix never does, as the longest prefix wins.
+func extend(older, newer config.Routes) config.Routes {
+	all := older.All()
+	for _, route := range newer.All() {
+		taken, routed := older.Match(route.Prefix)
+		if !routed || taken.Subject == route.Subject && taken.Prefix != route.Prefix {
+			all = append(all, route)
+		}
+	}
+	return config.NewRoutes(all...)
+}
+
+// Disagreement is something that an instance would do otherwise than the settings in force.
+type Disagreement struct{ Overruled, InForce string }
+
+// Against compares the set with those in force. It reports whether these serve every key, queue and schedule
+// of the set at all, and returns where they do so differently.
+func (s *Set) Against(inForce *Set) (served bool, disagreements []Disagreement) {
+	served = true
+	// Keys change their route only at a prefix of either side, so those stand for all keys.
+	seen := map[[2]config.Route]bool{}
+	for _, boundary := range slices.Concat(s.Routes.All(), inForce.Routes.All()) {
+		mine, wanted := s.Routes.Match(boundary.Prefix)
+		theirs, routed := inForce.Routes.Match(boundary.Prefix)
+		pair := [2]config.Route{mine, theirs}
+		if wanted && !routed {
+			served = false
+		} else if wanted && mine.Subject != theirs.Subject && !seen[pair] {
+			seen[pair] = true
+			disagreements = append(disagreements, Disagreement{describeRoute(mine), describeRoute(theirs)})
+		}
+	}
+	hasQueues, aboutQueues := compare(s.queuesByKey(), inForce.queuesByKey(), describeQueue)
+	hasSchedules, aboutSchedules := compare(s.schedulesByName(), inForce.schedulesByName(), describeSchedule)
+	return served && hasQueues && hasSchedules, slices.Concat(disagreements, aboutQueues, aboutSchedules)
+}
+
+func compare[T comparable](mine, inForce map[string]T, describe func(T) string) (hasAll bool, disagreements []Disagreement) {
+	hasAll = true
+	for _, name := range slices.Sorted(maps.Keys(mine)) {
+		if theirs, found := inForce[name]; !found {
+			hasAll = false
+		} else if theirs != mine[name] {
+			disagreements = append(disagreements, Disagreement{describe(mine[name]), describe(theirs)})
+		}
+	}
+	return hasAll, disagreements
+}
+
+func (s *Set) queuesByKey() map[string]config.Queue {
+	byKey := make(map[string]config.Queue, len(s.Queues))
+	for _, queue := range s.Queues {
+		byKey[queue.Key] = queue
+	}
+	return byKey
+}
+
+func (s *Set) schedulesByName() map[string]config.Schedule {
+	byName := make(map[string]config.Schedule, len(s.Schedules))
+	for _, schedule := range s.Schedules {
+		byName[schedule.Name] = schedule
+	}
+	return byName
+}
+
+func inOrder[T any](byName map[string]T) (values []T) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		values = append(values, byName[name])
+	}
+	return values
+}
