@@ -68,7 +68,7 @@ type bridge struct {
 
 	identity  ledger.Instance
 	leaseNews loop.Signal
-	parts     sync.WaitGroup // every goroutine that uses a server
+	parts     sync.WaitGroup // the goroutines beside the lease loop and the writer
 }
 
 // Run is the life of an instance. It waits for servers that are away, and returns nil after ctx has ended

@@ -29,22 +29,28 @@ func (b *bridge) follow(ctx context.Context, l *lease) error {
 	} else if changed {
 		b.listening.tune(l.agreement.heard())
 	}
-	if anyUses(running, l.state.NATS) {
+	nats := l.state.NATS
+	if anyUses(running, nats) {
 		l.natsUsed = time.Now()
+	} else if i := slices.IndexFunc(running, func(i ledger.Instance) bool { return !i.Legacy() }); i >= 0 {
+		nats = running[i].NATS
+	}
+	if nats != l.nats {
+		l.nats, l.natsChanged = nats, time.Now()
 	}
 	me := b.me(l)
 	if l.roster.inDoubt(me) {
 		return nil
 	}
-	stream := streamInForce(running, l.state.NATS, b.cfg.Stream.Name)
+	stream := streamInForce(running, nats, b.cfg.Stream.Name)
 	if l.stream != "" && l.stream != stream {
 		b.log.Info("the settings in force have changed", "added", "stream "+stream, "removed", "stream "+l.stream)
 	}
 	l.stream = stream
 	b.destination.require(needs{
-		subjects: l.agreement.subjects, stream: stream, nats: l.state.NATS,
-		disputed: l.state.NATS.Stream == "" && len(running) > 1 || slices.ContainsFunc(running, func(i ledger.Instance) bool {
-			return !i.Legacy() && i.NATS != l.state.NATS
+		subjects: l.agreement.subjects, stream: stream, nats: nats,
+		disputed: nats.Stream == "" && len(running) > 1 || slices.ContainsFunc(running, func(i ledger.Instance) bool {
+			return !i.Legacy() && i.NATS != nats
 		}),
 	})
 	b.logDisputes(l, running)
@@ -68,11 +74,11 @@ func (b *bridge) logDisputes(l *lease, running []ledger.Instance) {
 		if i.Legacy() {
 			continue
 		}
-		if i.NATS == l.state.NATS && i.Stream != l.stream {
+		if i.NATS == l.nats && i.Stream != l.stream {
 			disputes[dispute{settings.Disagreement{Overruled: "stream " + i.Stream, InForce: "stream " + l.stream}, i.ID, i.Host}] = true
 		}
 		// A moment after the bridge's NATS has changed, the records still name the one before.
-		if i.NATS != l.state.NATS && i.Publishes && anyUses(running, l.state.NATS) && time.Since(l.natsChanged) > 2*surveyPause {
+		if i.NATS != l.nats && i.Publishes && time.Since(l.natsChanged) > interruption {
 			disputes[dispute{settings.Disagreement{Overruled: "another NATS", InForce: "the writer's NATS"}, i.ID, i.Host}] = true
 		}
 	}

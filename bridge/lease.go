@@ -36,7 +36,8 @@ type lease struct {
 
 	roster    roster
 	agreement *agreement
-	stream    string // the name in force
+	stream    string      // the name in force
+	nats      ledger.NATS // the state's, or while no instance uses that, the oldest instance's
 	logged    map[dispute]bool
 
 	natsUsed    time.Time // when an instance last used the bridge's NATS
@@ -139,9 +140,6 @@ func (b *bridge) send(ctx context.Context, l *lease, me ledger.Instance, announc
 	if state.NATS == (ledger.NATS{}) {
 		state.NATS = l.state.NATS // it outlasts the loss of the ledger
 	}
-	if state.NATS != l.state.NATS {
-		l.natsChanged = time.Now()
-	}
 	l.state = state
 	l.roster.observe(state, time.Now())
 	if announce {
@@ -155,7 +153,7 @@ func (b *bridge) me(l *lease) ledger.Instance {
 	me := b.candidate(l.state)
 	if a := l.agreement; a.inForce != nil {
 		me.Follows = a.inForce.ID
-		me.InForce = a.served && !a.overruled && me.NATS == l.state.NATS && l.stream == me.Stream
+		me.InForce = a.served && !a.overruled && me.NATS == l.nats && l.stream == me.Stream
 	}
 	return me
 }

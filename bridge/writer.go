@@ -20,10 +20,6 @@ import (
 	"github.com/ttlbridge/ttlbridge/settings"
 )
 
-// natsWait bounds the wait for a part that uses NATS to stop, as it may be stuck behind a write to a hung server.
-// What it then still commits is checked by the ledger like any other commit.
-const natsWait = 400 * time.Millisecond
-
 // writer is the work of one term: the sources of firings, and the dispatcher that they feed.
 type writer struct {
 	bridge     *bridge
@@ -46,9 +42,9 @@ func (b *bridge) startWriter(term *ledger.Term, wanted *settings.Set, started in
 	w := &writer{bridge: b, term: term, started: started, streams: b.destination.streams.Load(), news: loop.NewSignal()}
 	w.dispatcher = dispatch.New(term, b.publisher, w.streams, b.metrics, b.log)
 	w.wanted.Store(wanted)
-	w.dispatch = startTask(&b.parts, w.dispatcher.Run)
-	w.serve = startTask(&b.parts, w.runSources)
-	w.history = startTask(&b.parts, func(ctx context.Context) { b.metrics.KeepHistory(ctx, term) })
+	w.dispatch = startTask(w.dispatcher.Run)
+	w.serve = startTask(w.runSources)
+	w.history = startTask(func(ctx context.Context) { b.metrics.KeepHistory(ctx, term) })
 	return w
 }
 
@@ -77,7 +73,7 @@ func (w *writer) runSources(ctx context.Context) {
 			queuing = w.startQueues(next.Queues)
 		}
 		if first || !slices.Equal(current.Schedules, next.Schedules) {
-			scheduling.stopWithin(natsWait)
+			scheduling.stop()
 			schedulesStored = new(atomic.Bool)
 			scheduling = w.startScheduler(next.Schedules, schedulesStored)
 		}
@@ -90,13 +86,13 @@ func (w *writer) runSources(ctx context.Context) {
 	var stopping sync.WaitGroup
 	stopping.Go(recording.stop)
 	stopping.Go(queuing.stop)
-	scheduling.stopWithin(natsWait)
+	stopping.Go(scheduling.stop)
 	stopping.Wait()
 }
 
 // startSources runs sources of firings as one task.
 func (w *writer) startSources(sources ...func(context.Context) error) *task {
-	return startTask(&w.bridge.parts, func(ctx context.Context) {
+	return startTask(func(ctx context.Context) {
 		var running sync.WaitGroup
 		for _, run := range sources {
 			running.Go(func() { w.sourceEnded(run(ctx)) })
@@ -180,7 +176,7 @@ func (w *writer) stop(ctx context.Context) {
 	w.serve.stop()
 	w.history.stop()
 	w.drain(ctx, handoverDrain)
-	w.dispatch.stopWithin(natsWait)
+	w.dispatch.stop()
 	w.bridge.metrics.LeaseHeld.Set(0)
 	w.bridge.health.set(func() { w.bridge.health.recording = nil })
 }

@@ -1,11 +1,12 @@
 package e2e
 
 import (
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/internal/testkit"
 )
 
@@ -36,10 +37,9 @@ func TestANewRouteIsInForceOnceItsInstanceIsReady(t *testing.T) {
 			w.pipeline(command{"SET", "v:existing", payloadOf("v:existing"), "EX", hour})
 			hinder(w.bridge)
 
-			next := w.startAnother(routes + ",v:=timers.v")
+			w.startAnother(routes + ",v:=timers.v")
 			// No scan can find this one. An old writer would skip it for good.
 			w.pipeline(command{"SET", "v:short", payloadOf("v:short"), "PX", 1})
-			assert.Equal(t, 1.0, next.Metric(leaseHeld))
 
 			w.wantOnceIfUnread("v:short")
 			w.ledger.WaitRecorded("v:existing")
@@ -50,42 +50,71 @@ func TestANewRouteIsInForceOnceItsInstanceIsReady(t *testing.T) {
 	}
 }
 
-func TestAChangedRouteTakesRecordedTimersAlongAndARollbackTakesThemBack(t *testing.T) {
+func TestAChangedSubjectAppliesOnceTheOlderInstanceHasStopped(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.record("u:a", "a")
-	w.record("u:b", "b")
+	for _, key := range []string{"u:a", "u:b", "u:vip:a", "u:vip:b"} {
+		w.record(key, payloadOf(key))
+	}
 
-	next := w.startAnother("TTLBRIDGE_ROUTES=t:=timers.t,u:=timers.changed")
-	m := w.fire("u:a")
-	assert.Equal(t, []string{"timers.changed", "a"}, []string{m.Subject, m.Body})
-	w.bridge.WaitReady() // it still stands by
-	assert.Zero(t, w.bridge.Metric(leaseHeld))
+	next := w.startAnother("TTLBRIDGE_ROUTES=t:=timers.t,u:=timers.changed,u:vip:=timers.vip")
+	assert.Equal(t, "timers.u", w.fire("u:a").Subject)
+	assert.Equal(t, "timers.u", w.fire("u:vip:a").Subject)
+	for _, b := range []*testkit.Bridge{w.bridge, next} {
+		b.WaitLog(`in_force="route u:=timers.u" overruled="route u:vip:=timers.vip"`)
+		b.WaitLog(`in_force="route t:long:=timers.long" overruled="route t:=timers.t"`)
+		assert.Equal(t, 3, b.LogCount("instances disagree"))
+	}
+	assert.Equal(t, []bool{true, false}, w.inForce())
 
-	next.Stop()
-	m = w.fire("u:b")
-	assert.Equal(t, []string{"timers.u", "b"}, []string{m.Subject, m.Body})
-	wantNoGap(t, w.bridge)
+	w.bridge.Stop()
+	w.bridge = next
+	next.WaitLog(`added="route u:=timers.changed, route u:vip:=timers.vip" removed="route t:long:=timers.long, route u:=timers.u"`)
+	assert.Equal(t, "timers.changed", w.fire("u:b").Subject)
+	assert.Equal(t, "timers.vip", w.fire("u:vip:b").Subject)
+	w.wantOnce("u:a", "u:b", "u:vip:a", "u:vip:b")
+	assert.Equal(t, []bool{true}, w.inForce())
+	wantNoGap(t, next)
 }
 
-func TestTimersOfARemovedRouteAreDroppedAtTheirDeadlineAndCounted(t *testing.T) {
+func TestARestartAfterACrashTakesOnlyItsOwnSettings(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	due := w.recordSoon("t:kept", "u:a", "u:b")
+	w.record("t:a", "a")
+	w.bridge.Kill()
+	w.startBridge("TTLBRIDGE_ROUTES=t:=timers.changed")
+	assert.Equal(t, "timers.changed", w.fire("t:a").Subject)
+}
 
-	next := w.startAnother("TTLBRIDGE_ROUTES=t:=timers.t")
-	w.fence()
-	assert.Subset(t, w.ledger.Keys(), []string{"u:a", "u:b"})
-	w.stillBefore(due)
+func TestQueuesAndSchedulesAreInForceWhileAnyInstanceHasThem(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "TTLBRIDGE_QUEUES=first=queues.first")
+	extra := []string{"TTLBRIDGE_ROUTES=", "TTLBRIDGE_QUEUES=first=queues.other,second=queues.second", jobsInEnv(jobSpec("extra", `"every":"1h"`))}
+	other := w.startAnother(extra...)
+	w.pipeline(command{"ZADD", "first", 0, "a"}, command{"ZADD", "second", 0, "b"})
+	assert.Equal(t, "queues.first", w.stream.Want("first").Subject)
+	assert.Equal(t, "queues.second", w.stream.Want("second").Subject)
+	assert.Len(t, answered[[]admin.Queue](w, "GET /api/queues"), 2)
+	w.waitRuns("extra", 1)
+	running := w.viewJob("GET", "extra", "")
+	w.viewJob("POST", "extra/pause", "")
 
-	w.wantOnce("t:kept")
-	w.ledger.WaitForgotten("u:a", "u:b")
-	next.WaitMetric(2, "ttlbridge_unrouted_total")
-	assert.Equal(t, 2.0, next.Metric("ttlbridge_unrouted_total"))
+	other.Stop()
+	w.bridge.WaitLog(`removed="queue second=queues.second, schedule extra=`)
+	w.askJob(http.StatusNotFound, "GET", "extra", "")
 
-	// The old instance hears both expire, and must not make up for it when it is alone again.
-	require.Zero(t, w.redis.Do("EXISTS", "u:a", "u:b"))
-	w.fence()
-	next.Stop()
-	w.wantNone("u:a", "u:b")
+	w.startAnother(extra...)
+	assert.True(t, w.viewJob("GET", "extra", "").Paused)
+	resumed := w.viewJob("POST", "extra/resume", "")
+	assert.Equal(t, running.NextRun, resumed.NextRun)
+	assert.Equal(t, running.Runs, resumed.Runs)
+	assert.Len(t, w.runsOf("extra"), 1)
+}
+
+// inForce returns what the status says of each instance's settings, oldest first.
+func (w *world) inForce() (flags []bool) {
+	for _, instance := range answered[admin.Status](w, "GET /api/status").Instances {
+		flags = append(flags, instance.InForce)
+	}
+	return flags
 }

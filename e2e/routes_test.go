@@ -36,8 +36,7 @@ func TestTheRoutesAtTheDeadlineDecide(t *testing.T) {
 	w.ledger.WaitRecorded("new:adopted")
 	assert.Equal(t, "added.new", w.fire("new:adopted").Subject)
 	assert.Equal(t, "changed.t", w.fire("t:rerouted").Subject)
-	w.bridge.WaitMetric(1, "ttlbridge_unrouted_total")
-	w.ledger.WaitForgotten("u:due")
+	w.redis.WaitPast(due)
 	w.expire("u:dropped")
 	w.wantNone("u:due", "u:dropped")
 }

@@ -283,17 +283,19 @@ func TestSchedulesOfTheEnvironmentFollowARollingDeployAndKeepTheirPause(t *testi
 	paused, old := time.Now(), w.bridge
 
 	w.startBridge(jobsInEnv(kept, jobSpec("new", `"every":"1h"`)))
-	ready := time.Now()
 	assert.Equal(t, "env", w.viewJob("GET", "new", "").Source)
-	w.askJob(http.StatusNotFound, "GET", "gone", "")
+	w.waitRunsPast("gone", time.Now())
 	old.Stop()
+	w.bridge.WaitLog(`removed="schedule gone=`)
+	removed := time.Now()
+	w.askJob(http.StatusNotFound, "GET", "gone", "")
 	w.bridge.Stop()
 	w.bridge.Start()
 	w.bridge.WaitReady()
 	assert.True(t, w.viewJob("GET", "kept", "").Paused)
 	w.waitRunsPast("own", time.Now().Add(200*time.Millisecond))
 	assert.Len(t, w.waitRuns("new", 1), 1)
-	for name, end := range map[string]time.Time{"kept": paused, "gone": ready} {
+	for name, end := range map[string]time.Time{"kept": paused, "gone": removed} {
 		assert.False(t, slices.ContainsFunc(w.runsOf(name), func(m testkit.Message) bool { return m.Due.After(end) }), name)
 	}
 }

@@ -1,0 +1,48 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ttlbridge/ttlbridge/config"
+	"github.com/ttlbridge/ttlbridge/dispatch"
+	"github.com/ttlbridge/ttlbridge/ledger"
+)
+
+// DropRoute discards the timers that are kept under a prefix which no route takes any more, and returns how many.
+// Those of a longer route stay, and so do the keys themselves.
+func (s *Service) DropRoute(ctx context.Context, prefix string) (dropped int64, _ error) {
+	for {
+		state, err := s.Ledger.State(ctx)
+		if err != nil {
+			return dropped, err
+		}
+		routes := state.Routes()
+		if route, routed := routes.Match(prefix); routed && mayBeRunning(state) {
+			return dropped, fmt.Errorf("%w: the route %s=%s is in force and takes these keys; remove it from every instance first",
+				ErrInvalid, dispatch.EncodeKey(cmp.Or(route.Prefix, "*")), route.Subject)
+		}
+		n, err := s.Ledger.Drop(ctx, state.Settings, func(key string) bool { return belongs(key, prefix, routes) })
+		dropped += n
+		if !errors.Is(err, ledger.ErrConflict) {
+			return dropped, err
+		}
+	}
+}
+
+// belongs reports whether key starts with prefix, and no longer route takes it.
+func belongs(key, prefix string, routes config.Routes) bool {
+	route, routed := routes.Match(key)
+	return strings.HasPrefix(key, prefix) && (!routed || len(route.Prefix) <= len(prefix))
+}
+
+// mayBeRunning also counts an instance that has only just lapsed, as all do in a stall of Redis.
+func mayBeRunning(state ledger.State) bool {
+	const recently = 10 * time.Second
+	return slices.ContainsFunc(state.Records, func(r ledger.Record) bool { return r.Until >= state.Now-recently.Milliseconds() })
+}

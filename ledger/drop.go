@@ -1,0 +1,72 @@
+package ledger
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+)
+
+//go:embed drop.lua
+var dropSource string
+
+var dropScript = newScript(dropSource)
+
+// dropBatch is how many timers one request looks at or removes, which keeps each of Redis's pauses near a millisecond.
+const dropBatch = 256
+
+// Drop removes the timers whose keys are chosen, and returns how many. It needs no lease, and is safe beside a writer.
+// It stops with ErrConflict once the settings in force are no longer those with the given fingerprint.
+func (l *Ledger) Drop(ctx context.Context, settings string, chosen func(key string) bool) (dropped int64, _ error) {
+	// The writer may move a timer from one set to the other meanwhile, so only a pass that finds none is the last.
+	for found := true; found; {
+		found = false
+		for _, set := range []table{dueTable, unreadTable} {
+			err := l.eachMember(ctx, set, chosen, func(keys []string) error {
+				n, err := l.drop(ctx, settings, keys)
+				found = true
+				dropped += n
+				return err
+			})
+			if err != nil {
+				return dropped, fmt.Errorf("drop timers: %w", refusal(err))
+			}
+		}
+	}
+	return dropped, nil
+}
+
+// eachMember calls do with the chosen members of a sorted set. It collects full batches, as each costs the writer a reload.
+func (l *Ledger) eachMember(ctx context.Context, set table, chosen func(string) bool, do func(members []string) error) error {
+	var batch []string
+	members := l.servers.Client().ZScan(ctx, l.keys[set], 0, "", dropBatch).Iterator()
+	for isScore := false; members.Next(ctx); isScore = !isScore {
+		if !isScore && chosen(members.Val()) {
+			batch = append(batch, members.Val())
+		}
+		if len(batch) < dropBatch {
+			continue
+		}
+		if err := do(batch); err != nil {
+			return err
+		}
+		batch = nil
+	}
+	if members.Err() != nil || len(batch) == 0 {
+		return members.Err()
+	}
+	return do(batch)
+}
+
+func (l *Ledger) drop(ctx context.Context, settings string, keys []string) (int64, error) {
+	entries, err := l.fields(ctx, timersTable, keys)
+	if err != nil {
+		return 0, err
+	}
+	args := []any{settings}
+	for i, key := range keys {
+		encoded, _ := entries[i].(string)
+		entry, _ := parseEntry(encoded)
+		args = append(args, key, encoded, entry.Body.ref)
+	}
+	return dropScript.Run(ctx, l.servers.Client(), l.keys, args...).Int64()
+}
