@@ -153,7 +153,7 @@ func (b *bridge) survey(ctx context.Context, n *needs) (*survey, error) {
 		return nil, err
 	}
 	identify := func(info *jetstream.StreamInfo) string {
-		return settings.Fingerprint(info.Config.Name, info.Created.Unix())
+		return settings.Fingerprint(info.Config.Name, info.Created.UnixMilli())
 	}
 	s := &survey{at: time.Now(), streams: map[string]bool{}}
 	for info := range maps.Values(catalog.Streams) {

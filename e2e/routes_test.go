@@ -76,3 +76,31 @@ func TestBridgesWithDifferentNamesEachFireTheSameTimer(t *testing.T) {
 	assert.NotEqual(t, both[0].ID, both[1].ID)
 	assert.Equal(t, both[0].Due, both[1].Due)
 }
+
+func TestRouteDropDiscardsOnlyTheTimersOfARouteThatIsNotInForce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	dropped := append(w.recordMany("t:", 600), "t:large")
+	w.pipeline(command{"SET", "t:large", strings.Repeat("x", 5000), "EX", hour})
+	w.ledger.WaitRecorded("t:large")
+	kept := append(w.recordMany("t:long:", 3), w.recordMany("u:", 3)...)
+	w.failsWith(1, "t:=timers.t is in force", "route", "drop", "t:")
+	w.failsWith(1, "t:=timers.t is in force", "route", "drop", "t:1")
+	w.failsWith(1, "the route is empty", "route", "drop", "")
+
+	old := w.bridge
+	w.startBridge("TTLBRIDGE_ROUTES=t:long:=timers.long,v:=timers.v")
+	old.Stop()
+	w.bridge.WaitLog(`removed="route t:=timers.t, route u:=timers.u"`)
+	assert.Equal(t, "Dropped 601 timers of t:*.\n", w.succeeds("route", "drop", "t:*"))
+	assert.ElementsMatch(t, kept, w.ledger.Keys())
+	assert.Zero(t, w.redis.Do("HLEN", "{ttlbridge}:ttlbridge.bodies"))
+	assert.Equal(t, payloadOf("t:long:0"), w.fire("t:long:0").Body, "the writer goes on")
+	wantNoGap(t, w.bridge)
+
+	w.bridge.Stop()
+	assert.Equal(t, map[string]any{"route": "u:", "dropped": 3.0}, printed[map[string]any](w, "route", "drop", "u:"))
+	w.expire(dropped...)
+	w.startBridge()
+	w.wantNone(dropped...)
+}

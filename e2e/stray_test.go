@@ -1,0 +1,147 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ttlbridge/ttlbridge/admin"
+	"github.com/ttlbridge/ttlbridge/internal/testkit"
+)
+
+const settingsChanged = "the settings in force have changed"
+
+func (w *world) status() admin.Status { return answered[admin.Status](w, "GET /api/status") }
+
+func TestStrayInstancesChangeNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, jobsInEnv(jobSpec("paused", `"every":"50ms"`)))
+	w.viewJob("POST", "paused/pause", "")
+	paused := time.Now()
+	check := w.traffic("t:")
+	otherNATS := testkit.StartNATS(t)
+
+	foreign := w.launch("TTLBRIDGE_NATS_URL=" + otherNATS.URL())
+	strays := []*testkit.Bridge{
+		foreign,
+		w.launch("TTLBRIDGE_ROUTES="),
+		w.launch("TTLBRIDGE_ROUTES=t:=stray.t,t:traffic:=stray.longer,t=stray.shorter"),
+		w.launch("TTLBRIDGE_ROUTES=other:=stray.other", "TTLBRIDGE_STREAM=STRAY"),
+	}
+	for _, stray := range strays {
+		stray.WaitReady()
+	}
+	unconnected := w.launch("TTLBRIDGE_ROUTES=", "TTLBRIDGE_NATS_URL=nats://"+testkit.FreeAddr(t))
+	w.bridge.WaitMetric(6, "ttlbridge_instances")
+	w.bridge.WaitLog(`overruled="stream STRAY"`)
+	w.bridge.WaitLog(`overruled="another NATS"`)
+	foreign.WaitLog(`overruled="another NATS"`)
+	check()
+	for _, m := range w.stream.All() {
+		require.True(t, m.Subject == "timers.t" || m.Key == "paused" && m.Due.Before(paused), "%s on %s", m.Key, m.Subject)
+	}
+
+	w.record("other:1", "added")
+	assert.Equal(t, "stray.other", w.fire("other:1").Subject, "an addition goes to the stream in force")
+	for _, stray := range append(strays, unconnected) {
+		assert.Zero(t, stray.LogCount("holding the lease"))
+		stray.Stop()
+	}
+	assert.True(t, w.viewJob("GET", "paused", "").Paused)
+	assert.Zero(t, otherNATS.ReadStream("TTLBRIDGE").Info().State.Msgs)
+	wantNoGap(t, w.bridge)
+}
+
+func TestAStrayOnAnotherNATSDoesNotLeadEvenWhenItIsTheOldest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	stray := w.startAnother("TTLBRIDGE_NATS_URL=" + testkit.StartNATS(t).URL())
+	assert.False(t, w.status().Standby)
+	// Another URL of the same NATS is no other NATS.
+	successor := w.startAnother("TTLBRIDGE_NATS_URL=nats://" + testkit.StartProxy(t, w.nats.Addr).Addr)
+	testkit.Eventually(t, func() bool { return w.status().Standby }, "a standby")
+
+	w.bridge.Kill()
+	w.fence()
+	assert.Zero(t, stray.LogCount("holding the lease"))
+
+	successor.Stop()
+	stray.WaitLog("holding the lease")
+	w.startBridge()
+	w.bridge.WaitLog("holding the lease")
+	w.fence()
+}
+
+func TestAStrayThatMayNotPublishGivesTheLeaseUp(t *testing.T) {
+	t.Parallel()
+	w := newGuardedServers(t, natsDenying("publish", "timers.>"))
+	w.startBridge()
+	stray := w.startAnother(append([]string{"TTLBRIDGE_ROUTES="}, asNATSUser...)...)
+	successor := w.startAnother()
+	w.record("t:a", payloadOf("t:a"))
+
+	w.bridge.Stop()
+	w.expire("t:a")
+	w.wantOnce("t:a")
+	assert.Equal(t, 1.0, successor.Metric(leaseHeld))
+	wantNoGap(t, stray, successor)
+}
+
+func TestSettingsOutlastRecordsThatLapse(t *testing.T) {
+	t.Parallel()
+	for name, hinder := range map[string]func(w *world, stray *testkit.Bridge){
+		"the instance freezes": func(w *world, stray *testkit.Bridge) {
+			w.bridge.Freeze()
+			stray.WaitLog("holding the lease")
+			w.bridge.Thaw()
+		},
+		"Redis stalls, and the stray is back first": func(w *world, stray *testkit.Bridge) {
+			w.redis.Freeze()
+			w.bridge.Freeze()
+			stray.WaitLog("cannot reach the ledger")
+			w.redis.Thaw()
+			stray.WaitLog("the ledger is back")
+			w.bridge.Thaw()
+		},
+		"Redis loses its data, and the stray is back first": func(w *world, stray *testkit.Bridge) {
+			w.bridge.Freeze()
+			w.redis.Do("FLUSHALL")
+			stray.WaitLog("the ledger is gone")
+			w.bridge.Thaw()
+			w.bridge.WaitLog("the ledger is gone")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, jobsInEnv(jobSpec("hourly", `"every":"1h"`)))
+			stray := w.startAnother("TTLBRIDGE_ROUTES=t:=stray.t")
+			hinder(w, stray)
+
+			w.bridge.WaitReady()
+			w.record("t:a", "a")
+			assert.Equal(t, "timers.t", w.fire("t:a").Subject)
+			for _, b := range []*testkit.Bridge{w.bridge, stray} {
+				assert.NotRegexp(t, settingsChanged+`.*stray\.t`, b.Log())
+			}
+			w.askJob(http.StatusOK, "GET", "hourly", "")
+		})
+	}
+}
+
+func TestAStrayWithoutRoutesIsAStandbyUntilTheirInstanceIsGone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	stray := w.startAnother("TTLBRIDGE_ROUTES=")
+	w.bridge.Kill()
+	w.pipeline(command{"SET", "t:short", payloadOf("t:short"), "PX", 1})
+	assert.Equal(t, "expired", w.stream.Want("t:short").Cause)
+	stray.WaitLog(`removed="route t:=timers.t, route t:long:=timers.long, route u:=timers.u"`)
+	stray.WaitReady()
+	testkit.Eventually(t, func() bool { return w.redis.Do("CLIENT", "LIST", "TYPE", "pubsub") == "" }, "the subscription to end")
+
+	w.startBridge()
+	w.fence()
+}
