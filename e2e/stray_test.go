@@ -41,7 +41,7 @@ func TestStrayInstancesChangeNothing(t *testing.T) {
 	foreign.WaitLog(`overruled="another NATS"`)
 	check()
 	for _, m := range w.stream.All() {
-		require.True(t, m.Subject == "timers.t" || m.Key == "paused" && m.Due.Before(paused), "%s on %s", m.Key, m.Subject)
+		require.True(t, m.Subject == "timers.t" || m.Subject == "jobs.paused" && m.Due.Before(paused), "%s on %s", m.Key, m.Subject)
 	}
 
 	w.record("other:1", "added")
