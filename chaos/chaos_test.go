@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"flag"
-	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -25,9 +22,11 @@ var (
 	longFlag     = flag.Bool("long", false, "run 210 faults and a million timers, from a random seed")
 	seedFlag     = flag.Uint64("seed", 0, "the seed of the load and the faults (default 1, or random with -long)")
 	topologyFlag = flag.String("topology", "", "run only these, with commas: single, sentinel, cluster")
+	mixFlag      = flag.String("mix", "full", "full, or basic: only small keys, and no stalls, refused writes, hung NATS or stray instances")
+	onlyFlag     = flag.String("only", "", "inject only the faults whose names contain one of these texts, with commas")
 	faultsFlag   = flag.Int("faults", 0, "faults for each topology (default 3, or 70 with -long)")
-	rateFlag     = flag.Float64("rate", 0, "new keys a second for each topology (default 100, or 650 with -long)")
-	graceFlag    = flag.Duration("grace", 0, "how long recording a write may take (default 2s, or 1s with -long)")
+	rateFlag     = flag.Float64("rate", 0, "new timers a second for each topology (default 100, or 650 with -long)")
+	burstsFlag   = flag.Duration("bursts", 0, "the mean time between bursts in the full mix (default none, or 80s with -long)")
 	logsFlag     = flag.String("logs", "", "a directory for the fault log and the bridges' whole logs")
 )
 
@@ -35,25 +34,25 @@ var (
 type size struct {
 	faults int
 	timers int64
-	rate   float64 // new keys a second
-	grace  time.Duration
+	rate   float64       // new timers a second
+	bursts time.Duration // between two; 0 for none
 }
 
 func chosenSize() (s size, seed uint64) {
-	// A short run shares its cores with other packages, and with the race detector.
-	s, seed = size{faults: 3, timers: 1000, rate: 100, grace: 2 * time.Second}, 1
+	s, seed = size{faults: 3, timers: 1000, rate: 100}, 1
 	if *longFlag {
-		s, seed = size{faults: 70, timers: 334_000, rate: 650, grace: time.Second}, rand.Uint64N(1e9)+1
+		s, seed = size{faults: 70, timers: 334_000, rate: 650, bursts: 80 * time.Second}, rand.Uint64N(1e9)+1
 	}
 	if *faultsFlag > 0 {
 		s.faults, s.timers = *faultsFlag, 1
 	}
-	s.rate, s.grace = cmp.Or(*rateFlag, s.rate), cmp.Or(*graceFlag, s.grace)
+	s.rate, s.bursts = cmp.Or(*rateFlag, s.rate), cmp.Or(*burstsFlag, s.bursts)
 	return s, cmp.Or(*seedFlag, seed)
 }
 
 func TestLongOrShortRunOfFaultsBreaksNoGuarantee(t *testing.T) {
 	logging.Disable() // the load's clients would report every connection that a fault refuses
+	require.Contains(t, []string{"full", "basic"}, *mixFlag, "-mix")
 	chosen := chosenSetups(t)
 	size, seed := chosenSize()
 	t.Logf("seed %d", seed)
@@ -66,7 +65,7 @@ func TestLongOrShortRunOfFaultsBreaksNoGuarantee(t *testing.T) {
 		})
 	}
 	running.Wait()
-	t.Logf("seed %d, grace %s\n%s", seed, size.grace, table(chosen, results))
+	t.Logf("seed %d, %s mix\n%s\n%s", seed, *mixFlag, headline(total(results)), table(chosen, results))
 }
 
 func chosenSetups(t *testing.T) (chosen []setup) {
@@ -81,85 +80,141 @@ func chosenSetups(t *testing.T) (chosen []setup) {
 	return chosen
 }
 
+// result is all that is known of one topology's run.
+type result struct {
+	extent
+	report
+	stories        map[string]story
+	logs           bridgeLogs
+	bursts         int
+	atStart, atEnd goroutines
+}
+
 func run(t *testing.T, s setup, size size, seed uint64) figures {
-	// A topology's faults are the same whether it runs alone or beside the others.
+	// A topology's faults and load are the same whether it runs alone or beside the others.
 	place := uint64(slices.IndexFunc(setups, func(other setup) bool { return other.name == s.name }))
-	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 2*place))}
+	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 2*place)), full: *mixFlag == "full"}
 	s.start(w)
 	w.startBridges()
 	defer w.saveLogs(s.name)
 
-	ctx, stop := context.WithCancel(t.Context())
-	var loading sync.WaitGroup
-	defer loading.Wait()
-	defer stop()
-	started := now()
-	loading.Go(func() { w.load.run(ctx, rand.New(rand.NewPCG(seed, 2*place+1)), size.rate) })
+	var seen pauses
+	stopWatching := inBackground(t, func(ctx context.Context) { seen.watch(ctx, w.redisNodes) })
+	var r result
+	r.loaded.from = now()
+	stopLoad := w.startLoad(size, seed, 2*place+1)
 	time.Sleep(2 * time.Second)
-	for n := 0; n < size.faults || w.load.sets.Load() < size.timers; n++ {
-		require.Less(t, n, 10*size.faults, "the load gets too few timers set")
-		w.strike(n)
+	r.atStart = w.countGoroutines()
+	for ; r.struck < size.faults || w.load.sets.Load() < size.timers; r.struck++ {
+		require.Less(t, r.struck, 10*size.faults, "the load gets too few timers set")
+		w.strike(r.struck)
 	}
-	stop()
-	loading.Wait()
-	loaded := span{started, now()}
+	bursts := stopLoad()
+	r.loaded.to = now()
+	w.waitDelivered()
+	stopWatching()
 
-	w.noteSettling()
-	stories, r := w.verify(&timeline{faults: w.log, grace: size.grace.Milliseconds()})
+	r.atEnd = w.checkGoroutines(r.atStart)
+	w.checkGapsAreLogged()
+	r.logs = w.readLogs(r.loaded.from)
+	r.paused = w.completeLog(r.logs, bursts, &seen).length()
+	r.timeline, r.bursts = newTimeline(w.log), len(bursts)
+	r.stories = w.stories(r.loaded)
+	r.timers = countTimers(r.stories)
+	r.report = check(r.stories, r.logs.gapEnds, r.timeline)
+
+	replay := "; replay with the same flags and -seed %d -topology %s\n%s"
 	if r.violations() > 0 {
-		t.Errorf("%d violations; replay with -seed %d -topology %s\n%s", r.violations(), seed, s.name, strings.Join(r.examples, "\n"))
+		t.Errorf("%d violations"+replay, r.violations(), seed, s.name, strings.Join(r.examples, "\n"))
 	}
-	return w.figures(stories, r, loaded)
+	if excesses := overBudget(r.counts, r.extent); len(excesses) > 0 {
+		t.Errorf("over budget"+replay, seed, s.name, strings.Join(excesses, "\n"))
+	}
+	return r.figures()
 }
 
-// verify checks the stream once every timer is due and the stream has come to rest.
-// A timer that is only late is not lost, so it gets all the patience there is.
-func (w *world) verify(tl *timeline) (stories map[timerID]story, r report) {
-	const rest = time.Second
+// inBackground runs work until stop is called, or the test ends.
+func inBackground(t *testing.T, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var working sync.WaitGroup
+	working.Go(func() { work(ctx) })
+	stop = func() {
+		cancel()
+		working.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// startLoad starts the steady flow and the bursts. Stopping them returns the bursts' entries for the fault log.
+func (w *world) startLoad(size size, seed, stream uint64) (stop func() []*fault) {
+	planners := basicPlanners
+	if w.full {
+		planners = fullPlanners
+	}
+	w.load.extras = make(chan []plan, 1) // so that a last burst need not wait for a load that has ended
+	stopFlow := inBackground(w.t, func(ctx context.Context) {
+		w.load.run(ctx, rand.New(rand.NewPCG(seed, stream)), planners, size.rate)
+	})
+	var bursts []*fault
+	stopBursts := inBackground(w.t, func(ctx context.Context) {
+		if w.full && size.bursts > 0 {
+			bursts = w.load.runBursts(ctx, rand.New(rand.NewPCG(^seed, stream)), size.bursts)
+		}
+	})
+	return func() []*fault {
+		stopBursts()
+		stopFlow()
+		return bursts
+	}
+}
+
+// waitDelivered waits until any message that is still missing would be late. It also waits for
+// the outbox, so that what is merely late there does not count as lost.
+func (w *world) waitDelivered() {
+	allDue := max(w.load.lastDue, w.waitAnswered()+recoveryAllowance+scanAllowance, now())
+	time.Sleep(time.Until(time.UnixMilli(allDue + burstDrain + latenessBound)))
+	ctx, cancel := context.WithTimeout(w.t.Context(), testkit.Patience)
+	defer cancel()
+	poll(ctx, 0, func() bool { return w.bridges[0].Metric("ttlbridge_outbox_depth") == 0 })
+}
+
+// stories joins the load's log and the runs planned during the load with the messages in the stream.
+func (w *world) stories(loaded span) map[string]story {
 	stream := w.readStream(streamName)
-	time.Sleep(time.Until(time.UnixMilli(w.load.lastDue)))
-	for deadline, stored := time.Now().Add(testkit.Patience), uint64(0); ; {
-		time.Sleep(rest)
-		before := stored
-		if stored = stream.Info().State.LastSeq; stored != before && time.Now().Before(deadline) {
-			continue
-		}
-		stream.Sync()
-		stories = w.withFirings(stream.All())
-		if r = check(stories, tl); r.counts[lost] == 0 || time.Now().After(deadline) {
-			return stories, r
-		}
-		time.Sleep(5 * rest)
+	stream.Sync()
+	messages, stories := stream.All(), w.load.stories
+	if w.full {
+		maps.Copy(stories, plannedRuns(messages, loaded))
 	}
-}
-
-func (w *world) withFirings(messages []testkit.Message) map[timerID]story {
-	stories := maps.Clone(w.load.stories)
 	for _, m := range messages {
-		var id timerID
-		for _, src := range sources {
-			if name, ok := src.timerOf(m); ok {
-				id = timerID{src, name}
-			}
+		f := firing{
+			id: m.ID, cause: m.Cause, payload: m.Payload, body: digest(m.Body), stale: m.Stale == "possible",
+			due: m.Due.UnixMilli(), stored: m.Stored.UnixMilli(),
 		}
-		if id.source == nil {
-			w.t.Fatalf("no source knows the message of %q on %s", m.Key, m.Subject)
+		name := m.Key
+		switch kind, _, _ := strings.Cut(m.Subject, "."); {
+		case kind == "queues":
+			name = memberName(m.Key, m.Body)
+		case kind == "schedules" && !loaded.contains(f.due):
+			continue
+		case kind == "schedules":
+			name = runName(scheduleOf(m), f.due)
 		}
-		s := stories[id]
-		s.firings = append(s.firings, firing{
-			id: m.ID, cause: m.Cause, payload: m.Payload, body: m.Body, due: m.Due.UnixMilli(), stored: m.Stored.UnixMilli(),
-		})
-		stories[id] = s
+		s := stories[name] // a message of no known timer makes a story without lives, and counts as doubled
+		s.firings = append(s.firings, f)
+		stories[name] = s
 	}
 	return stories
 }
 
-func (w *world) saveLogs(name string) {
-	if *logsFlag == "" {
-		return
+func countTimers(stories map[string]story) (sets int) {
+	for _, s := range stories {
+		for _, o := range s.ops {
+			if o.action == set && o.outcome != inDoubt {
+				sets++
+			}
+		}
 	}
-	require.NoError(w.t, os.MkdirAll(*logsFlag, 0o750))
-	for part, text := range map[string]string{"faults": lines(w.log) + "\n", "bridge1": w.bridges[0].Log(), "bridge2": w.bridges[1].Log()} {
-		require.NoError(w.t, os.WriteFile(filepath.Join(*logsFlag, fmt.Sprintf("%s-%s.log", name, part)), []byte(text), 0o600))
-	}
+	return sets
 }

@@ -4,20 +4,27 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // class is a way in which a timer differs from "fired once, on time, with its last value, unless cancelled".
 type class string
 
+// Violations fail the run.
 const (
-	lost        class = "lost"
-	doubled     class = "doubled"
-	early       class = "early"
-	wrongBody   class = "wrong body"
-	wrongDue    class = "wrong Timer-Due"
-	afterCancel class = "fired after cancel"
+	lost           class = "lost"
+	doubled        class = "doubled"
+	early          class = "early"
+	late           class = "late"
+	wrongBody      class = "wrong body"
+	wrongDue       class = "wrong Timer-Due"
+	wrongCause     class = "wrong Timer-Cause"
+	needlessStale  class = "needless Timer-Stale"
+	afterCancel    class = "fired after cancel"
+	unexplainedGap class = "a gap that no fault explains"
+)
 
+// Excuses fail it once they exceed their budgets.
+const (
 	goneInGap       class = "set and gone inside a gap"
 	movedIntoGap    class = "moved and gone inside a gap"
 	setAgainInGap   class = "expired and set again inside a gap"
@@ -28,105 +35,103 @@ const (
 	missedInStall   class = "missed: no instance could record"
 	missedUnscanned class = "missed: written in a gap, due before the scan"
 	missedMigrated  class = "missed: migrated just before the deadline"
-	writeUndone     class = "Redis may have lost a write"
-	expiryUndone    class = "a deposed primary expired it"
+	writeUndone     class = "a failover undid a write"
+	firingUndone    class = "a deposed primary fired it"
 )
 
-var (
-	violations = []class{lost, doubled, early, wrongBody, wrongDue, afterCancel}
-	excuses    = []class{
-		goneInGap, movedIntoGap, setAgainInGap, cancelledInGap, movedInGap, lastValueRead,
-		missedLate, missedInStall, missedUnscanned, missedMigrated, writeUndone, expiryUndone,
-	}
-)
+var violations = []class{lost, doubled, early, late, wrongBody, wrongDue, wrongCause, needlessStale, afterCancel, unexplainedGap}
 
 func (c class) violation() bool { return slices.Contains(violations, c) }
 
-// verdict is empty when all went as promised.
+// verdict is what is wrong with one life or message. It is empty when all went as promised.
 type verdict []class
+
+func (v verdict) violates() bool { return slices.ContainsFunc(v, class.violation) }
 
 // weight orders the possible readings of a history: any violation outweighs all excuses.
 func (v verdict) weight() (sum int) {
 	for _, c := range v {
-		if sum++; c.violation() {
+		if c.violation() {
 			sum += 1000
+		} else {
+			sum++
 		}
 	}
 	return sum
 }
 
-// timerID names one timer of one source, through all its lives.
-type timerID struct {
-	source source
-	name   string
-}
-
-// story is what the load did to one timer and what the stream holds of it, each in order.
-type story struct {
-	ops     []op
-	firings []firing
+// rules judge the lives of one kind of timer.
+type rules interface {
+	// silent judges a life without a message.
+	silent(l life) verdict
+	// fired judges f as the message of a life.
+	fired(l life, f firing) verdict
+	// extra judges f as a message that a life has caused beside its own.
+	extra(l life, f firing) verdict
 }
 
 // report counts the classes, and tells the stories of the first violations.
 type report struct {
 	counts   map[class]int
+	byCause  map[gapCause]map[class]int // of those that a gap had a part in
 	examples []string
 }
 
-func (r report) violations() (sum int) {
-	for _, c := range violations {
-		sum += r.counts[c]
+func (r report) violations() int { return sumOf(r.counts, violations) }
+
+func sumOf(counts map[class]int, classes []class) (sum int) {
+	for _, c := range classes {
+		sum += counts[c]
 	}
 	return sum
 }
 
-// check is the checker. It depends on nothing but its arguments.
-func check(stories map[timerID]story, tl *timeline) report {
-	const examplesOfEach = 4
-	r := report{counts: map[class]int{}}
-	for _, id := range slices.SortedFunc(maps.Keys(stories), func(a, b timerID) int { return strings.Compare(a.name, b.name) }) {
-		s := stories[id]
-		near := tl.during(s.span())
-		for _, c := range s.judge(id.source, near) {
-			if r.counts[c]++; c.violation() && r.counts[c] <= examplesOfEach {
-				r.examples = append(r.examples, fmt.Sprintf("%s: %s%s%s%s", c, id.name, lines(s.ops), lines(s.firings), lines(near.faults)))
-			}
+func (r *report) add(f finding, tell func() string) {
+	const examplesOfEach = 3
+	r.counts[f.class]++
+	if f.cause != "" {
+		r.byCause[f.cause][f.class]++
+	}
+	if f.class.violation() && r.counts[f.class] <= examplesOfEach {
+		r.examples = append(r.examples, fmt.Sprintf("%s: %s", f.class, tell()))
+	}
+}
+
+// check is the checker. It depends on nothing but its arguments: each timer's story,
+// the ends of the gaps that the bridges have logged, and the fault log.
+func check(stories map[string]story, loggedGaps []int64, tl timeline) report {
+	// No fault bears on a timer from further away than the first, and few from further than the second.
+	const judgedWithin, shownWithin = 20_000, 1500
+	r := report{counts: map[class]int{}, byCause: map[gapCause]map[class]int{}}
+	for _, cause := range gapCauses {
+		r.byCause[cause] = map[class]int{}
+	}
+	for _, end := range loggedGaps {
+		if !tl.explainsGap(end) {
+			r.add(finding{class: unexplainedGap}, func() string {
+				return "it ended at " + clock(end) + lines(tl.around(span{end, end}, shownWithin).faults)
+			})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(stories)) {
+		s := stories[name]
+		for _, f := range s.judge(tl.around(s.span(), judgedWithin)).findings {
+			r.add(f, func() string {
+				return name + lines(s.ops) + lines(s.firings) + lines(tl.around(s.span(), shownWithin).faults)
+			})
 		}
 	}
 	return r
 }
 
-// judge deals with what is uncertain in the log, and leaves the rest to the timer's source.
-func (s story) judge(src source, tl *timeline) verdict {
-	v := src.judge(s, tl)
-	if n := len(s.ops); n > 0 && s.ops[n-1].outcome == inDoubt {
-		if without := src.judge(story{s.ops[:n-1], s.firings}, tl); without.weight() < v.weight() {
-			v = without
-		}
-	}
-	undone := func(o op) bool {
-		return o.outcome != acknowledged && tl.any(func(f fault) bool { return f.deposed == o.node && f.rollback.overlaps(o.at, o.at+tl.grace) })
-	}
-	if slices.ContainsFunc(v, class.violation) && slices.ContainsFunc(s.ops, undone) {
-		return verdict{writeUndone}
-	}
-	return v
-}
-
-func (s story) span() (from, to int64) {
+// span reaches from a timer's first command to its last deadline.
+func (s story) span() span {
 	if len(s.ops) == 0 {
-		return s.firings[0].stored, s.firings[0].stored
+		return span{s.firings[0].stored, s.firings[0].stored}
 	}
+	whole := span{from: s.ops[0].at}
 	for _, o := range s.ops {
-		to = max(to, o.at, o.due)
+		whole.to = max(whole.to, o.at, o.due)
 	}
-	return s.ops[0].at, to
-}
-
-func lines[T fmt.Stringer](items []T) string {
-	var text strings.Builder
-	for _, item := range items {
-		text.WriteString("\n    " + item.String())
-	}
-	return text.String()
+	return whole
 }

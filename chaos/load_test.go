@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -17,34 +18,34 @@ import (
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
-// source is one kind of timer. The load, the faults and the counting are the same for all.
-type source interface {
-	// setting makes the bridge serve it.
-	setting() string
-	// plan names a new timer and says what will be done to it.
-	plan(rng *rand.Rand, serial int) (name string, steps []step)
-	// timerOf names the timer that a message belongs to, if that is one of this source.
-	timerOf(m testkit.Message) (name string, ok bool)
-	// judge compares a timer's firings with its commands, all of which took effect.
-	judge(s story, tl *timeline) verdict
+// plan is a new timer and what will be done to it.
+type plan struct {
+	name  string
+	rules rules
+	start int64 // when its first step is sent; at once if that has passed
+	steps []step
 }
 
-var sources = []source{keys{}}
+// planner draws a plan. The serial number makes its name unique.
+type planner func(rng *rand.Rand, serial int) plan
 
 // step is a planned command. Its script gets the key, the args and the deadline wanted.
 // It returns Redis's time and the timer's deadline after the command, or nil if it did nothing.
 type step struct {
 	action      action
-	wait, ttl   int64 // from the step before; until the deadline
-	body        string
+	wait        int64  // since the step before
+	ttl         int64  // until the deadline,
+	due         int64  // or else the deadline itself
+	body        string // its digest
 	script, key string
 	args        []any
 }
 
+func (s step) deadline(sent int64) int64 { return cmp.Or(s.due, sent+s.ttl) }
+
 // timer is a plan under way.
 type timer struct {
-	id       timerID
-	steps    []step
+	plan
 	next     int64  // when steps[0] is to be sent
 	redirect string // the error that sent it to another node
 	ops      []op
@@ -57,10 +58,12 @@ type load struct {
 	primaryOf  func(key string) (addr string)
 	replicated bool
 	sets       atomic.Int64
+	// extras takes plans beside the steady flow.
+	extras chan []plan
 
 	// These belong to run until it returns.
 	nodes   map[string]*node
-	stories map[timerID]story
+	stories map[string]story
 	lastDue int64
 }
 
@@ -72,15 +75,20 @@ type node struct {
 }
 
 // run starts rate timers a second until ctx ends. Steps that are left then are dropped.
-func (l *load) run(ctx context.Context, rng *rand.Rand, rate float64) {
-	l.nodes, l.stories = map[string]*node{}, map[timerID]story{}
+func (l *load) run(ctx context.Context, rng *rand.Rand, planners []planner, rate float64) {
+	l.nodes, l.stories = map[string]*node{}, map[string]story{}
 	var live []*timer
 	var sending sync.WaitGroup
 	for serial, start := 0, time.Now(); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		for ; float64(serial) < rate*time.Since(start).Seconds(); serial++ {
-			src := pick(rng, sources...)
-			name, steps := src.plan(rng, serial)
-			live = append(live, &timer{id: timerID{src, name}, steps: steps})
+			live = append(live, &timer{plan: pick(rng, planners...)(rng, serial)})
+		}
+		select {
+		case plans := <-l.extras:
+			for _, p := range plans {
+				live = append(live, &timer{plan: p, next: p.start})
+			}
+		default:
 		}
 		at := now()
 		live = slices.DeleteFunc(live, func(t *timer) bool { return l.advance(t, at) })
@@ -139,7 +147,7 @@ func (l *load) retire(t *timer) {
 		}
 	}
 	if len(t.ops) > 0 {
-		l.stories[t.id] = story{ops: t.ops}
+		l.stories[t.name] = story{rules: t.rules, ops: t.ops}
 	}
 }
 
@@ -151,7 +159,7 @@ func (l *load) send(client *redis.Client, batch []*timer) {
 			pipe.Do(ctx, "ASKING")
 		}
 		s := t.steps[0]
-		replies[i] = pipe.Eval(ctx, s.script, []string{s.key}, append(s.args, sent+s.ttl)...)
+		replies[i] = pipe.Eval(ctx, s.script, []string{s.key}, append(s.args, s.deadline(sent))...)
 	}
 	var replicas *redis.Cmd
 	if l.replicated {
@@ -165,14 +173,14 @@ func (l *load) send(client *redis.Client, batch []*timer) {
 	for i, t := range batch {
 		s := t.steps[0]
 		t.note(op{
-			action: s.action, body: s.body, at: sent, due: sent + s.ttl, node: client.Options().Addr, slot: topology.Slot(s.key), outcome: answered,
+			action: s.action, body: s.body, at: sent, due: s.deadline(sent), node: client.Options().Addr, slot: topology.Slot(s.key), outcome: answered,
 		}, replies[i])
 		t.sent.Store(false)
 	}
 }
 
 // refusals are the errors that come before a script has written anything. Any other leaves it in doubt.
-var refusals = []string{"LOADING", "READONLY", "CLUSTERDOWN", "TRYAGAIN"}
+var refusals = []string{"LOADING", "READONLY", "CLUSTERDOWN", "TRYAGAIN", "BUSY", "NOREPLICAS", "MISCONF"}
 
 // note logs the step that was just sent, if it may have taken effect, and decides what comes next.
 func (t *timer) note(o op, reply *redis.Cmd) {
@@ -196,15 +204,18 @@ func (t *timer) note(o op, reply *redis.Cmd) {
 		t.next = now() + 100
 		return
 	default:
-		if o.outcome = inDoubt; o.action == cancel {
+		o.outcome = inDoubt
+		switch o.action {
+		case cancel:
 			o.due = -1
-		} else if o.action == edit {
+		case edit:
 			o.due = t.ops[len(t.ops)-1].due
 		}
 		t.ops, t.steps = append(t.ops, o), nil
 		return
 	}
-	if t.steps = t.steps[1:]; len(t.steps) > 0 {
+	t.steps = t.steps[1:]
+	if len(t.steps) > 0 {
 		t.next = o.at + t.steps[0].wait
 	}
 }

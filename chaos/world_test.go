@@ -1,10 +1,12 @@
 package chaos
 
 import (
+	"cmp"
+	"context"
 	"math/rand/v2"
 	"net/http"
-	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,20 +21,39 @@ const streamName = "TTLBRIDGE"
 type world struct {
 	t    *testing.T
 	rng  *rand.Rand // for faults only
+	full bool       // false for the basic mix
 	load load
 
+	redisNodes          []*testkit.Redis
 	redisURLs, natsURLs [2]string // of each bridge
-	bridges             []*testkit.Bridge
+	bridges, strays     []*testkit.Bridge
 	readStream          func(name string) *testkit.Stream
 
 	redisFaults, bridgeFaults, natsFaults deck
-	log                                   []fault
+	effects                               []*effect
+	log                                   []*fault // complete once the load has ended
+}
+
+// injector starts a fault, says in its effect what that may excuse, and returns what ends it.
+type injector struct {
+	name  string
+	start func(e *effect) (heal func())
 }
 
 // deck deals every fault once, in random order, before it deals any again.
 type deck struct{ all, left []injector }
 
-func (d *deck) add(faults ...injector) { d.all = append(d.all, faults...) }
+// add leaves out the faults that -only does not name.
+func (d *deck) add(faults ...injector) {
+	for _, f := range faults {
+		named := func(part string) bool { return strings.Contains(f.name, part) }
+		if slices.ContainsFunc(strings.Split(*onlyFlag, ","), named) {
+			d.all = append(d.all, f)
+		}
+	}
+}
+
+func (d *deck) empty() bool { return len(d.all) == 0 }
 
 func (d *deck) deal(rng *rand.Rand) (next injector) {
 	if len(d.left) == 0 {
@@ -43,137 +64,130 @@ func (d *deck) deal(rng *rand.Rand) (next injector) {
 	return next
 }
 
-// injector starts a fault, says in its effect what that may excuse, and returns what ends it.
-type injector struct {
-	name  string
-	start func(e *effect) (heal func())
-}
-
-// effect is a fault under way.
-type effect struct {
-	fault
-	rng    *rand.Rand
-	stalls stalling
-	mayGap bool
-	// brief faults have done their work when start returns.
-	brief bool
-}
-
-// stalling says how long a fault may keep every instance from recording.
-type stalling int
-
-const (
-	never         stalling = iota
-	untilTakeover          // or, if the writer keeps its lease, until it is ready
-	untilReady
-)
-
-// outage says that every instance may lose touch with Redis.
-func (e *effect) outage() { e.stalls, e.mayGap = untilReady, true }
-
 func (w *world) startBridges() {
-	settings := []string{"TTLBRIDGE_LOG_LEVEL=debug"}
-	for _, src := range sources {
-		settings = append(settings, src.setting())
+	settings := []string{routesSetting}
+	if w.full {
+		settings = append(settings, queuesSetting, schedulesSetting())
 	}
 	for i := range w.redisURLs {
-		w.bridges = append(w.bridges, testkit.StartBridge(w.t, w.redisURLs[i], w.natsURLs[i], settings...))
+		w.bridges = append(w.bridges, w.startBridge(i, settings...))
 	}
 	w.addBridgeFaults()
 	w.waitReady()
+	if w.full {
+		w.pauseSchedules()
+	}
+}
+
+// startBridge starts an instance with the ith bridge's addresses. The race detector would make it too slow for the bounds.
+func (w *world) startBridge(i int, settings ...string) *testkit.Bridge {
+	settings = append([]string{"TTLBRIDGE_LOG_LEVEL=debug"}, settings...)
+	return testkit.StartBridgeFrom(w.t, testkit.PlainBinary(w.t), w.redisURLs[i], w.natsURLs[i], settings...)
 }
 
 // strike runs the nth fault from start to recovery. One in four of those that spare NATS comes while NATS is in trouble.
 func (w *world) strike(n int) {
-	d := []*deck{&w.redisFaults, &w.bridgeFaults, &w.natsFaults, &w.redisFaults, &w.bridgeFaults}[n%5]
-	// Each fault draws from its own generator, so what it draws changes no later fault.
-	newEffect := func() *effect { return &effect{rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0))} }
-	next, e := d.deal(w.rng), newEffect()
-	hold := between(w.rng, 200, pick(w.rng, 1500, 1500, 4500))
-	e.name = next.name
+	turns := slices.DeleteFunc([]*deck{&w.redisFaults, &w.bridgeFaults, &w.natsFaults, &w.redisFaults, &w.bridgeFaults}, (*deck).empty)
+	require.NotEmpty(w.t, turns, "-only %q names no fault of this topology", *onlyFlag)
+	d := turns[n%len(turns)]
+	e, inject := w.draw(d)
+	e.hold = between(w.rng, 200, pick(w.rng, 1500, 1500, 4500))
 	healNATS := func() {}
-	if d != &w.natsFaults && w.rng.IntN(4) == 0 {
-		beside := w.natsFaults.deal(w.rng)
-		e.name, healNATS = e.name+" + "+beside.name, beside.start(newEffect())
+	if d != &w.natsFaults && w.rng.IntN(4) == 0 && !w.natsFaults.empty() {
+		beside, injectBeside := w.draw(&w.natsFaults)
+		beside.name += ", beside the next"
+		healNATS = injectBeside()
 	}
-	e.from = now()
-	heal := next.start(e)
-	if !e.brief {
-		time.Sleep(hold)
-	}
+	heal := inject()
+	time.Sleep(e.hold)
 	heal()
 	healNATS()
-	ready := w.waitReady()
+	w.waitReady()
 	e.to = now()
-	if e.stalls != never {
-		e.stall = span{e.from, ready}
-	}
-	if takeovers := w.logged(tookOver, e.from); e.stalls == untilTakeover && len(takeovers) > 0 {
-		e.stall.to = takeovers[0]
-	}
-	// Every gap must be logged, so one that the bridges do not own up to excuses nothing.
-	if ends := w.logged(gapEnded, e.from); e.mayGap && len(ends) > 0 {
-		e.gap = span{e.from, slices.Max(ends)}
-		e.stall.to = max(e.stall.to, e.gap.to)
-	}
-	w.log = append(w.log, e.fault)
 	time.Sleep(between(w.rng, 500, 3000))
 }
 
-// waitReady returns the time from which both bridges have been ready. One answer is not enough:
-// an instance that wakes from a freeze needs a moment to notice what it has lost.
-func (w *world) waitReady() (since int64) {
-	const steady = 400
-	testkit.Eventually(w.t, func() bool {
+// draw deals a fault. What it returns starts and heals that, and notes the times.
+func (w *world) draw(d *deck) (e *effect, inject func() (heal func())) {
+	next := d.deal(w.rng)
+	// Each fault draws from its own generator, so what it draws changes no later fault.
+	e = &effect{
+		fault: fault{name: next.name}, world: w, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0)),
+		hitsRedis: d == &w.redisFaults, hitsNATS: d == &w.natsFaults,
+	}
+	return e, func() func() {
+		w.effects, w.log = append(w.effects, e), append(w.log, &e.fault)
+		e.from = now()
+		heal := next.start(e)
+		harmed := now()
+		return func() {
+			e.outage = cmp.Or(e.outage, span{harmed, now()})
+			heal()
+			e.to = now()
+			if !e.watched {
+				e.watch(0, func() bool { return true })
+			}
+		}
+	}
+}
+
+// steadilyReady is how long, in ms, both bridges must be ready for that to count.
+// An instance that wakes from a freeze needs a moment to notice what it has lost.
+const steadilyReady = 400
+
+func (w *world) bothReady() bool {
+	return answers(w.bridges[0], "/readyz") && answers(w.bridges[1], "/readyz")
+}
+
+func answers(b *testkit.Bridge, path string) bool {
+	status, _ := b.Get(path)
+	return status == http.StatusOK
+}
+
+func (w *world) waitReady() {
+	ctx, cancel := context.WithTimeout(w.t.Context(), testkit.Patience)
+	defer cancel()
+	_, since := poll(ctx, steadilyReady, func() bool {
 		for _, b := range w.bridges {
 			require.True(w.t, b.Running(), "the bridge at %s has exited by itself", b.Addr)
-			if status, _ := b.Get("/readyz"); status != http.StatusOK {
-				since = 0
-				return false
-			}
 		}
-		if since == 0 {
-			since = now()
-		}
-		return now()-since >= steady
-	}, "both bridges to be ready")
-	return since
+		return w.bothReady()
+	})
+	require.NotZero(w.t, since, "the bridges did not become ready%s", lines(w.log))
 }
 
-// Lines of the bridges' logs. Each captures a time.
-var (
-	gapEnded  = regexp.MustCompile(`a gap has ended.* end=(\S+)`)
-	tookOver  = regexp.MustCompile(`time=(\S+).*holding the lease`)
-	gapClosed = regexp.MustCompile(`time=(\S+).*scanned all keys`)
-)
-
-// logged returns the times in such lines from a given one on, in order.
-func (w *world) logged(line *regexp.Regexp, from int64) (times []int64) {
-	for _, b := range w.bridges {
-		for _, match := range line.FindAllStringSubmatch(b.Log(), -1) {
-			at, err := time.Parse(time.RFC3339, match[1])
-			require.NoError(w.t, err)
-			if at.UnixMilli() >= from {
-				times = append(times, at.UnixMilli())
-			}
-		}
+// waitAnswered waits for the last of the faults' victims, and returns when that answered again.
+func (w *world) waitAnswered() (last int64) {
+	for _, e := range w.effects {
+		e.watcher.Wait()
+		require.NotZero(w.t, e.answered, "the victim never answered again after %s", &e.fault)
+		last = max(last, e.answered)
 	}
-	slices.Sort(times)
-	return times
+	return last
 }
 
-// noteSettling completes the fault log. Faults do not wait for the scan after a gap, so that some hit it.
-func (w *world) noteSettling() {
-	for i, f := range w.log {
-		if f.gap != (span{}) {
-			var ends []int64
-			testkit.Eventually(w.t, func() bool {
-				ends = w.logged(gapClosed, f.gap.to)
-				return len(ends) > 0
-			}, "the scan after %s", f)
-			w.log[i].settling = span{f.gap.to, ends[0]}
+// completeLog bounds each fault, and adds the bursts and the machine's pauses. It returns those pauses.
+func (w *world) completeLog(logs bridgeLogs, bursts []*fault, seen *pauses) spans {
+	var redisFaults []span
+	for _, e := range w.effects {
+		if e.hitsRedis {
+			redisFaults = append(redisFaults, e.span)
 		}
 	}
+	pauses := seen.unplanned(redisFaults)
+	for _, pause := range pauses {
+		w.log = append(w.log, &fault{name: "the machine pauses", span: pause, stall: pause})
+	}
+	w.log = append(w.log, bursts...)
+	slices.SortStableFunc(w.log, func(a, b *fault) int { return cmp.Compare(a.from, b.from) })
+	for _, e := range w.effects {
+		e.bound(logs, pauses)
+	}
+	stalls := newTimeline(w.log).stalls
+	for _, e := range w.effects {
+		e.boundScan(logs, stalls)
+	}
+	return pauses
 }
 
 func between(rng *rand.Rand, least, most int) time.Duration {

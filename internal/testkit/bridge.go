@@ -23,12 +23,18 @@ type Bridge struct {
 // Each setting is "NAME=value", and the last of a name wins.
 func StartBridge(t testing.TB, redisURL, natsURL string, settings ...string) *Bridge {
 	t.Helper()
+	return StartBridgeFrom(t, Binary(t), redisURL, natsURL, settings...)
+}
+
+// StartBridgeFrom is StartBridge with a program of the caller's choice.
+func StartBridgeFrom(t testing.TB, program, redisURL, natsURL string, settings ...string) *Bridge {
+	t.Helper()
 	b := &Bridge{Addr: FreeAddr(t)}
 	// The developer's own settings could point at servers that matter.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TTLBRIDGE_") })
 	env = append(env, "GORACE=atexit_sleep_ms=0",
 		"TTLBRIDGE_REDIS_URL="+redisURL, "TTLBRIDGE_NATS_URL="+natsURL, "TTLBRIDGE_HTTP_ADDR="+b.Addr)
-	b.Process = newProcess(t, "ttlbridge at "+b.Addr, append(env, settings...), Binary(t))
+	b.Process = newProcess(t, "ttlbridge at "+b.Addr, append(env, settings...), program)
 	b.Start()
 	return b
 }

@@ -32,23 +32,36 @@ var natsProgram = sync.OnceValues(func() (string, error) {
 	return build("nats-server", "github.com/nats-io/nats-server/v2")
 })
 
-var bridgeProgram = sync.OnceValues(func() (string, error) {
-	if err := dependOnSources(); err != nil {
-		return "", err
-	}
-	info, ok := debug.ReadBuildInfo()
-	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return build("ttlbridge-race", "-race", ".")
-	}
-	return build("ttlbridge", ".")
-})
+var (
+	plainBridge = sync.OnceValues(func() (string, error) { return buildBridge("ttlbridge", ".") })
+	raceBridge  = sync.OnceValues(func() (string, error) { return buildBridge("ttlbridge-race", "-race", ".") })
+)
 
 // Binary returns the path of ttlbridge, built once, with the race detector if the tests have it.
 func Binary(t testing.TB) string {
 	t.Helper()
-	program, err := bridgeProgram()
+	info, ok := debug.ReadBuildInfo()
+	if !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return PlainBinary(t)
+	}
+	program, err := raceBridge()
 	require.NoError(t, err)
 	return program
+}
+
+// PlainBinary is Binary without the race detector, for a test that holds the bridge to bounds of time.
+func PlainBinary(t testing.TB) string {
+	t.Helper()
+	program, err := plainBridge()
+	require.NoError(t, err)
+	return program
+}
+
+func buildBridge(name string, args ...string) (string, error) {
+	if err := dependOnSources(); err != nil {
+		return "", err
+	}
+	return build(name, args...)
 }
 
 // build compiles a program into .tools/test, where later runs find it up to date.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -147,6 +148,27 @@ func (c *Cluster) Failover(primary *Redis) *Redis {
 	c.WaitHealthy()
 	return replica
 }
+
+// SuspendFailover has the nodes wait out any stall of a primary, until resume is called.
+func (c *Cluster) SuspendFailover() (resume func()) {
+	c.t.Helper()
+	nodeTimeout := func(ms int64) {
+		for _, node := range c.running() {
+			node.Do("CONFIG", "SET", "cluster-node-timeout", ms)
+		}
+	}
+	nodeTimeout(Patience.Milliseconds())
+	return func() {
+		// A node that has yet to get an answer would count the stall after all.
+		for _, node := range c.running() {
+			Eventually(c.t, func() bool { return !pingUnanswered.MatchString(node.ask("CLUSTER", "NODES")) }, "%s to hear the others", node.name)
+		}
+		nodeTimeout(1500)
+	}
+}
+
+// pingUnanswered finds a line of CLUSTER NODES whose fifth field, the time of an open ping, is not 0.
+var pingUnanswered = regexp.MustCompile(`(?m)^(\S+ ){4}[1-9]`)
 
 // AddNode adds a primary without slots.
 func (c *Cluster) AddNode() *Redis {

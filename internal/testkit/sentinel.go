@@ -108,3 +108,21 @@ func (s *Sentinel) Failover() {
 func allSay(servers []*Redis, text string, command ...any) bool {
 	return !slices.ContainsFunc(servers, func(r *Redis) bool { return r.Running() && !strings.Contains(r.ask(command...), text) })
 }
+
+// SuspendFailover has the Sentinels wait out any stall of the primary, until resume is called.
+func (s *Sentinel) SuspendFailover() (resume func()) {
+	s.t.Helper()
+	downAfter := func(ms int64) {
+		for _, sentinel := range s.Sentinels {
+			sentinel.Do("SENTINEL", "SET", masterName, "down-after-milliseconds", ms)
+		}
+	}
+	downAfter(Patience.Milliseconds())
+	return func() {
+		// A Sentinel that has yet to get an answer would count the stall after all.
+		Eventually(s.t, func() bool {
+			return allSay(s.Sentinels, "last-ping-sent:0 ", "SENTINEL", "MASTER", masterName)
+		}, "the Sentinels to hear the primary")
+		downAfter(1000)
+	}
+}
