@@ -48,16 +48,16 @@ type verdict []class
 
 func (v verdict) violates() bool { return slices.ContainsFunc(v, class.violation) }
 
-// weight orders the possible readings of a history: any violation outweighs all excuses.
-func (v verdict) weight() (sum int) {
-	for _, c := range v {
-		if c.violation() {
-			sum += 1000
-		} else {
-			sum++
-		}
+// weight orders the possible readings of a history. A violation outweighs all excuses, and
+// a message that is wrong in several ways is still rather its life's than one too many.
+func (v verdict) weight() int {
+	switch {
+	case slices.Contains(v, doubled):
+		return 1100
+	case v.violates():
+		return 1000 + len(v)
 	}
-	return sum
+	return len(v)
 }
 
 // rules judge the lives of one kind of timer.

@@ -182,6 +182,7 @@ func TestCheckerExcusesOnlyWhatAGapHides(t *testing.T) {
 
 		"cancelled in a gap":               {gap, ops{due5000, cancelAt4500}, firings{recoveredFirst}, verdict{cancelledInGap}},
 		"cancelled in a gap, due after it": {gap, ops{due9000, cancelAt4500}, firings{recovered(9000, 9001, "a")}, verdict{afterCancel}},
+		"cancelled in a gap, and garbled":  {gap, ops{due5000, cancelAt4500}, firings{recovered(5000, 6001, "?")}, verdict{cancelledInGap, wrongBody}},
 		"cancelled before a gap":           {gap, ops{due5000, did(cancel, 2000, -1, "a")}, firings{recoveredFirst}, verdict{afterCancel}},
 		"moved unread, cancelled, and sent before the known deadline": {gap, ops{due9000, did(move, 3900, 12_000, "a"), cancelAt4500},
 			firings{recovered(5800, 6001, "a")}, verdict{afterCancel}},

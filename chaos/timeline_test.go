@@ -88,7 +88,7 @@ type fault struct {
 
 	cause gapCause
 	gap   span // no instance may have heard Redis; lies within stall
-	// outage is the part of the gap in which the test knows that the victim was away. It may be a single moment.
+	// outage is when the test knows that the victim was harmed and not yet healed. It may be a single moment.
 	outage span
 	scan   span // from the gap's end until every timer was read again
 
