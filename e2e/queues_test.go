@@ -59,6 +59,17 @@ func TestAQueueTakesSecondsAndMillisecondsInOneSet(t *testing.T) {
 	assert.Equal(t, []string{"far seconds", "micros", "+inf"}, w.client.ZRange(t.Context(), "q", 0, -1).Val())
 }
 
+func TestOverdueMembersGoOutInTheOrderOfTheirTimesAcrossBothUnits(t *testing.T) {
+	t.Parallel()
+	w := newServers(t)
+	members, first := numbered("m", 3000), time.Now().Unix()-hour
+	w.each(members, func(i int, member string) command {
+		return command{"ZADD", "q", (first + int64(i)) * []int64{1, 1000, 1000}[i%3], member}
+	})
+	w.startBridge(oneQueue)
+	assert.True(t, slices.Equal(members, bodies(w.stream.WantN("q", len(members)))))
+}
+
 func TestAMemberIsCancelledMovedAndAddedAgain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, oneQueue)

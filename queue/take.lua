@@ -19,7 +19,8 @@
 -- earlier writes stay. For that reason too, the queue is read before anything is removed from it.
 local queue, hand = KEYS[1], KEYS[2]
 local last, release, fresh = ARGV[1], ARGV[2], ARGV[3]
-local limit, bytes, keptTakes, keptBytes, horizon = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+local limit, bytes = tonumber(ARGV[4]), tonumber(ARGV[5])
+local keptTakes, keptBytes, horizon = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 local frontierLength = 256 -- as in ids.go
 
 local newest, takes, frontier = unpack(redis.call('HMGET', hand, 'token', 'takes', 'frontier'))
@@ -94,24 +95,34 @@ if not anyDue then
   return {'idle', late}
 end
 
+-- Each unit's due members are a stretch of ranks, which a cursor reads.
+local cursors = {}
+for unit, first in ipairs({0, redis.call('ZCOUNT', queue, '-inf', '(1e11')}) do
+  cursors[unit] = {first = first, due = counts[unit], toMillis = unit == 1 and 1000 or 1, count = 0, loaded = {}, at = 1, step = 1}
+end
+
+-- Returns when a cursor's next member was due, or infinity at its end.
 -- No command tells a member's size, so they are loaded a few at a time, and singly while they are long.
-local taken, firstRanks = {}, {0, redis.call('ZCOUNT', queue, '-inf', '(1e11')}
 local mostAtOnce, longMember = 8, 16384
-for unit = 1, 2 do
-  local count, step = 0, 1
-  while count < math.min(counts[unit], limit) and bytes > 0 do
-    local from = firstRanks[unit] + count
-    local some = redis.call('ZRANGE', queue, from, from + math.min(step, counts[unit] - count) - 1, 'WITHSCORES')
-    step = math.min(2 * step, mostAtOnce)
-    for i = 1, #some, 2 do
-      if bytes <= 0 then break end
-      taken[#taken + 1] = some[i]
-      taken[#taken + 1] = some[i + 1]
-      count, bytes = count + 1, bytes - #some[i]
-      if #some[i] > longMember then step = 1 end
-    end
+local function peek(cursor)
+  if cursor.count == cursor.due then return math.huge end
+  if cursor.at > #cursor.loaded then
+    local from, count = cursor.first + cursor.count, math.min(cursor.step, cursor.due - cursor.count)
+    cursor.loaded, cursor.at = redis.call('ZRANGE', queue, from, from + count - 1, 'WITHSCORES'), 1
+    cursor.step = math.min(2 * cursor.step, mostAtOnce)
   end
-  counts[unit] = count
+  return cursor.loaded[cursor.at + 1] * cursor.toMillis
+end
+
+local taken, seconds, millis = {}, cursors[1], cursors[2]
+for i = 1, math.min(limit, seconds.due + millis.due) do
+  if bytes <= 0 then break end
+  local cursor = peek(seconds) <= peek(millis) and seconds or millis
+  cursor.member, cursor.score = cursor.loaded[cursor.at], cursor.loaded[cursor.at + 1]
+  cursor.at, cursor.count = cursor.at + 2, cursor.count + 1
+  if #cursor.member > longMember then cursor.step = 1 end
+  taken[2 * i - 1], taken[2 * i] = cursor.member, cursor.score
+  bytes = bytes - #cursor.member
 end
 
 -- Sorted sets order ties by bytes, and Lua's own comparison goes by the locale.
@@ -122,11 +133,10 @@ local function follows(member, other)
   return #member > #other
 end
 
-local origin, advanced, at = cmsgpack.unpack(frontier), cmsgpack.unpack(frontier), 0
-for unit = 1, 2 do
-  at = at + 2 * counts[unit]
-  if counts[unit] > 0 then
-    local member, score = taken[at - 1]:sub(1, frontierLength), taken[at]
+local origin, advanced = cmsgpack.unpack(frontier), cmsgpack.unpack(frontier)
+for unit, cursor in ipairs(cursors) do
+  if cursor.count > 0 then
+    local member, score = cursor.member:sub(1, frontierLength), cursor.score
     local highest = tonumber(origin[2 * unit])
     if tonumber(score) > highest or tonumber(score) == highest and follows(member, origin[2 * unit + 1]) then
       advanced[2 * unit], advanced[2 * unit + 1] = score, member
@@ -143,7 +153,7 @@ local members = cmsgpack.pack(taken)
 takes[#takes + 1] = {token = fresh, bytes = #members}
 redis.call('HSET', hand, 'token', fresh, 'members', members, 'origin:' .. fresh, frontier,
   'takes', cmsgpack.pack(takes), 'frontier', cmsgpack.pack(advanced))
-for unit = 2, 1, -1 do -- from the back, so that the ranks hold
-  if counts[unit] > 0 then redis.call('ZREMRANGEBYRANK', queue, firstRanks[unit], firstRanks[unit] + counts[unit] - 1) end
+for _, cursor in ipairs({millis, seconds}) do -- from the back, so that the ranks hold
+  if cursor.count > 0 then redis.call('ZREMRANGEBYRANK', queue, cursor.first, cursor.first + cursor.count - 1) end
 end
 return {'take', fresh, taken, origin}
