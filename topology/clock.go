@@ -43,6 +43,11 @@ func (c *Clock) Known() bool { return c.offset.Load() != 0 }
 // Now returns the server's time in Unix milliseconds.
 func (c *Clock) Now() int64 { return c.micros() / 1000 }
 
+// At returns what the server's clock showed at a moment in the past, in Unix milliseconds.
+func (c *Clock) At(moment time.Time) int64 {
+	return (c.micros() - time.Since(moment).Microseconds()) / 1000
+}
+
 // Until returns the wait until the server's clock shows the given Unix millisecond, at most a minute.
 func (c *Clock) Until(ms int64) time.Duration {
 	now := c.micros()

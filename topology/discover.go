@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"reflect"
 	"slices"
@@ -24,10 +25,10 @@ func (s *Servers) discover(ctx context.Context) error {
 	case s.cfg.Sentinel != nil:
 		ask = s.askSentinel
 	case old != nil:
-		addrs = slices.Concat(addrs, old.addrs(), s.replicas)
+		addrs = slices.Concat(addrs, old.addrs(), slices.Sorted(maps.Keys(s.knownReplicas())))
 	}
 	// One source that keeps answering gives a steadier view than several that lag each other.
-	if i := slices.Index(addrs, s.source); i > 0 {
+	if i := slices.Index(addrs, s.lastSource()); i > 0 {
 		addrs = slices.Concat(addrs[i:], addrs[:i])
 	}
 	var first error
@@ -39,23 +40,44 @@ func (s *Servers) discover(ctx context.Context) error {
 			first = cmp.Or(first, fmt.Errorf("%s: %w", addr, err))
 			continue
 		}
-		if layout.Cluster() || s.cfg.Sentinel != nil {
-			s.source = addr
-		}
-		if old == nil || !slices.Equal(old.Primaries, layout.Primaries) || !reflect.DeepEqual(old.ranges, layout.ranges) {
-			layout.Outdated = make(chan struct{})
-			s.layout.Store(layout)
-			if old != nil {
-				close(old.Outdated)
-			}
-			if s.cluster != nil {
-				s.cluster.ReloadState(ctx)
-			}
-		}
-		s.dismiss(slices.Concat(s.configured(), layout.addrs(), s.replicas))
+		s.adopt(old, layout, addr)
 		return nil
 	}
 	return first
+}
+
+// adopt puts in force the layout that source has given. It does nothing if old, which was in force when source
+// was asked, has been replaced since: the answer may then be out of date.
+func (s *Servers) adopt(old, layout *Layout, source string) {
+	s.adopting.Lock()
+	defer s.adopting.Unlock()
+	if s.Layout() != old || layout == old {
+		return
+	}
+	s.mu.Lock()
+	s.replicas = layout.replicas
+	if layout.Cluster() || s.cfg.Sentinel != nil {
+		s.source = source
+	}
+	s.mu.Unlock()
+
+	if old == nil || !slices.Equal(old.Primaries, layout.Primaries) || !reflect.DeepEqual(old.ranges, layout.ranges) {
+		layout.Outdated = make(chan struct{})
+		s.layout.Store(layout)
+		if old != nil {
+			close(old.Outdated)
+		}
+		if s.cluster != nil {
+			s.cluster.ReloadState(context.Background())
+		}
+	}
+	s.dismiss(slices.Concat(s.configured(), layout.addrs(), slices.Collect(maps.Keys(layout.replicas))))
+}
+
+func (s *Servers) lastSource() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.source
 }
 
 // configured returns the addresses that the URL names.
@@ -66,16 +88,24 @@ func (s *Servers) configured() []string {
 	return append([]string{s.cfg.Options.Addr}, s.cfg.Seeds...)
 }
 
-func (s *Servers) askSentinel(ctx context.Context, addr string) (*Layout, error) {
+// askSentinelForPrimary returns the address that the Sentinel at addr names.
+func (s *Servers) askSentinelForPrimary(ctx context.Context, addr string) (string, error) {
 	sentinel := s.cfg.Sentinel
 	client := s.client(redis.Options{Username: sentinel.Username, Password: sentinel.Password, TLSConfig: sentinel.TLS}, addr)
 	primary, err := client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", sentinel.MasterName).StringSlice()
 	if errors.Is(err, redis.Nil) {
-		return nil, fmt.Errorf("this Sentinel knows no primary named %q; check master_name in TTLBRIDGE_REDIS_URL", sentinel.MasterName)
+		return "", fmt.Errorf("this Sentinel knows no primary named %q; check master_name in TTLBRIDGE_REDIS_URL", sentinel.MasterName)
 	} else if err != nil {
+		return "", err
+	}
+	return net.JoinHostPort(primary[0], primary[1]), nil
+}
+
+func (s *Servers) askSentinel(ctx context.Context, sentinel string) (*Layout, error) {
+	addr, err := s.askSentinelForPrimary(ctx, sentinel)
+	if err != nil {
 		return nil, err
 	}
-	addr = net.JoinHostPort(primary[0], primary[1])
 	if old := s.Layout(); old != nil && old.Primaries[0].Addr == addr {
 		// Waiting long for a primary that hangs would only delay the news of its successor.
 		var cancel context.CancelFunc
@@ -110,7 +140,11 @@ func (s *Servers) askServer(ctx context.Context, addr string) (*Layout, error) {
 			return nil, errors.Join(fmt.Errorf("this is a replica of %s, which does not answer as a primary", addr), err)
 		}
 	}
-	return &Layout{Primaries: []*Node{s.node("", addr)}}, nil
+	layout := &Layout{Primaries: []*Node{s.node("", addr)}}
+	if s.cfg.Sentinel != nil {
+		layout.replicas = replicasOf(ctx, layout.Primaries[0].Client)
+	}
+	return layout, nil
 }
 
 // askCluster includes primaries without slots: the first keys of a migration reach them before any slot does.
@@ -119,10 +153,10 @@ func (s *Servers) askCluster(ctx context.Context, client *redis.Client) (*Layout
 	if err != nil {
 		return nil, err
 	}
-	layout := &Layout{owners: make([]*Node, slotCount)}
-	var replicas []string
+	layout := &Layout{owners: make([]*Node, slotCount), replicas: map[string]string{}}
 	for _, shard := range shards {
 		var primary *Node
+		var replicas []string
 		for _, member := range shard.Nodes {
 			addr := s.addrOf(member, client)
 			if member.Role != "master" {
@@ -130,6 +164,9 @@ func (s *Servers) askCluster(ctx context.Context, client *redis.Client) (*Layout
 			} else if member.Health == "online" || primary == nil && len(shard.Slots) > 0 {
 				primary = s.node(member.ID, addr)
 			}
+		}
+		for _, replica := range replicas {
+			layout.replicas[replica] = cmp.Or(primary, &Node{}).Addr
 		}
 		if primary == nil {
 			continue
@@ -149,7 +186,6 @@ func (s *Servers) askCluster(ctx context.Context, client *redis.Client) (*Layout
 	}
 	slices.SortFunc(layout.Primaries, func(a, b *Node) int { return cmp.Compare(a.ID, b.ID) })
 	slices.SortFunc(layout.ranges, func(a, b redis.ClusterSlot) int { return a.Start - b.Start })
-	s.replicas = replicas
 	return layout, nil
 }
 

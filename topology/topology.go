@@ -42,6 +42,9 @@ type Node struct {
 type Position struct {
 	Mark   string `json:"mark"`
 	Offset int64  `json:"offset,omitempty"` // notifications after the mark; negative before it
+	// The place lies between these two times, in the primary's milliseconds.
+	NotBefore int64 `json:"not_before,omitempty"`
+	NotAfter  int64 `json:"not_after,omitempty"`
 }
 
 // Layout is an unchanging view of the primaries.
@@ -50,8 +53,9 @@ type Layout struct {
 	// Outdated is closed when a newer layout replaces this one.
 	Outdated chan struct{}
 
-	ranges []redis.ClusterSlot
-	owners []*Node // by slot; nil outside a cluster
+	ranges   []redis.ClusterSlot
+	owners   []*Node           // by slot; nil outside a cluster
+	replicas map[string]string // as they were when it was found; Servers has the latest
 }
 
 // Cluster reports whether the primaries form a Redis Cluster.
@@ -78,18 +82,22 @@ type Servers struct {
 	cluster *redis.ClusterClient
 	doubt   loop.Signal
 
-	mu      sync.Mutex
-	clients map[string]*redis.Client // by address, Sentinels included
-	nodes   map[[2]string]*Node      // by id and address
+	adopting sync.Mutex // held while a layout is put in force
 
-	// Only discovery uses these, and it never runs twice at once.
-	source   string   // the Sentinel or cluster node that answered last
-	replicas []string // of a cluster; asked when no primary answers
+	mu          sync.Mutex
+	clients     map[string]*redis.Client // by address, Sentinels included
+	nodes       map[[2]string]*Node      // by id and address
+	source      string                   // the Sentinel or cluster node that answered last
+	replicas    map[string]string        // the address of each one's primary, by its own
+	replication map[string]Replication   // by address
 }
 
 // Connect makes one attempt to find the primaries.
 func Connect(ctx context.Context, cfg config.Redis) (*Servers, error) {
-	s := &Servers{cfg: cfg, doubt: loop.NewSignal(), clients: map[string]*redis.Client{}, nodes: map[[2]string]*Node{}}
+	s := &Servers{
+		cfg: cfg, doubt: loop.NewSignal(),
+		clients: map[string]*redis.Client{}, nodes: map[[2]string]*Node{}, replication: map[string]Replication{},
+	}
 	if err := s.discover(ctx); err != nil {
 		s.Close()
 		return nil, err
@@ -133,11 +141,12 @@ func (s *Servers) Watch(ctx context.Context, log *slog.Logger) {
 	if s.cfg.Sentinel != nil {
 		interval = sentinelInterval
 	}
+	logged := s.Layout()
 	for loop.Sleep(ctx, 20*time.Millisecond) && s.doubt.Wait(ctx, interval) {
-		before := s.Layout()
 		trouble.Report(ctx, s.discover(ctx))
-		if now := s.Layout(); !slices.Equal(before.Primaries, now.Primaries) {
+		if now := s.Layout(); !slices.Equal(logged.Primaries, now.Primaries) {
 			log.Info("the Redis primaries have changed", "now", now.addrs())
+			logged = now
 		}
 	}
 }
@@ -161,6 +170,7 @@ func (s *Servers) dismiss(kept []string) {
 		}
 	}
 	maps.DeleteFunc(s.nodes, func(_ [2]string, node *Node) bool { return s.clients[node.Addr] == nil })
+	s.forgetReplication()
 }
 
 func (l *Layout) addrs() (addrs []string) {
@@ -188,18 +198,4 @@ func (s *Servers) node(id, addr string) *Node {
 		s.nodes[name] = &Node{ID: id, Addr: addr, Client: client}
 	}
 	return s.nodes[name]
-}
-
-// newClient turns off what would hide a failure: retries, and silent moves to another connection.
-func newClient(o redis.Options, addr string) *redis.Client {
-	if addr != o.Addr {
-		o.Network, o.Addr = "tcp", addr
-	}
-	o.Protocol = 2
-	o.MaxRetries, o.DialerRetries = -1, 1
-	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = Timeout, Timeout, Timeout
-	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
-	o.PipelinePoolSize = -1
-	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(&o)
 }

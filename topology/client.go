@@ -1,0 +1,59 @@
+package topology
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// newClient turns off what would hide a failure: retries, and silent moves to another connection.
+func newClient(o redis.Options, addr string) *redis.Client {
+	if addr != o.Addr {
+		o.Network, o.Addr = "tcp", addr
+	}
+	o.Protocol = 2
+	o.MaxRetries, o.DialerRetries = -1, 1
+	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = Timeout, Timeout, Timeout
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	o.PipelinePoolSize = -1
+	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+
+	dial := redis.NewDialer(&o)
+	o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			return failedConn{err}, nil
+		}
+		if secure, ok := conn.(*tls.Conn); ok {
+			return checkableTLS{secure}, nil
+		}
+		return conn, nil
+	}
+	return redis.NewClient(&o)
+}
+
+// checkableTLS shows go-redis the socket, so that it notices an idle connection that the server has closed.
+// It does that for plain connections only.
+type checkableTLS struct{ *tls.Conn }
+
+func (c checkableTLS) SyscallConn() (syscall.RawConn, error) {
+	return c.NetConn().(syscall.Conn).SyscallConn()
+}
+
+// failedConn reports a failed dial at its first use. After a few failures that it sees itself, go-redis dials
+// only once a second, and that second would be added to every gap.
+type failedConn struct{ err error }
+
+func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
+func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }
+func (failedConn) Close() error                     { return nil }
+func (failedConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (failedConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (failedConn) SetDeadline(time.Time) error      { return nil }
+func (failedConn) SetReadDeadline(time.Time) error  { return nil }
+func (failedConn) SetWriteDeadline(time.Time) error { return nil }
