@@ -111,6 +111,9 @@ func (a *Agenda) Overdue() []string {
 	return keys
 }
 
+// Upcoming returns the first few deadlines to come.
+func (a *Agenda) Upcoming() []ledger.Deadline { return a.known.Upcoming }
+
 // Unread returns the keys to read now.
 func (a *Agenda) Unread() []string { return a.known.Unread }
 

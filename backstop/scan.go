@@ -48,7 +48,10 @@ func (s *Scanner) Run(ctx context.Context, settle bool, found func(Batch)) {
 		started := time.Now()
 		s.settleSoonest(ctx, found)
 		var both sync.WaitGroup
-		both.Go(func() { s.settleAll(ctx, found) })
+		both.Go(func() {
+			s.settleAll(ctx, s.Ledger.WalkUnread, found)
+			s.settleAll(ctx, s.Ledger.Walk, found)
+		})
 		s.scan(ctx, 0, s.unrecorded, found)
 		both.Wait()
 		if ctx.Err() == nil {
@@ -76,11 +79,14 @@ func (s *Scanner) settleSoonest(ctx context.Context, found func(Batch)) {
 	})
 }
 
-// settleAll hands over every recorded timer.
-func (s *Scanner) settleAll(ctx context.Context, found func(Batch)) {
+// walk is a step through some of the ledger's timers.
+type walk func(ctx context.Context, cursor uint64, count int64) (keys []string, next uint64, err error)
+
+// settleAll hands over every timer of a walk.
+func (s *Scanner) settleAll(ctx context.Context, walk walk, found func(Batch)) {
 	var cursor uint64
 	s.repeat(ctx, 0, func() (bool, error) {
-		keys, next, err := s.Ledger.Walk(ctx, cursor, step)
+		keys, next, err := walk(ctx, cursor, step)
 		if err == nil {
 			found(Batch{Keys: keys})
 			cursor = next

@@ -78,9 +78,18 @@ func (l *Ledger) Soonest(ctx context.Context, now int64, count int) ([]string, e
 	return l.servers.Client().ZRangeArgs(ctx, byScore(l.keys[dueTable], strconv.FormatInt(now, 10), "+inf", count)).Result()
 }
 
-// Walk returns some of the timers' keys, in the way of SCAN.
+// Walk returns some of the keys that wait for their deadline, in the way of SCAN.
 func (l *Ledger) Walk(ctx context.Context, cursor uint64, count int64) (keys []string, next uint64, err error) {
-	pairs, next, err := l.servers.Client().ZScan(ctx, l.keys[dueTable], cursor, "", count).Result()
+	return l.walk(ctx, dueTable, cursor, count)
+}
+
+// WalkUnread is Walk for the keys that wait for a read. Together they have every timer.
+func (l *Ledger) WalkUnread(ctx context.Context, cursor uint64, count int64) (keys []string, next uint64, err error) {
+	return l.walk(ctx, unreadTable, cursor, count)
+}
+
+func (l *Ledger) walk(ctx context.Context, set table, cursor uint64, count int64) (keys []string, next uint64, err error) {
+	pairs, next, err := l.servers.Client().ZScan(ctx, l.keys[set], cursor, "", count).Result()
 	for pair := range slices.Chunk(pairs, 2) {
 		keys = append(keys, pair[0])
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/ttlbridge/ttlbridge/config"
 	"github.com/ttlbridge/ttlbridge/settings"
-	"github.com/ttlbridge/ttlbridge/topology"
 )
 
 // LeaseTTL is how long the lease, and an instance's record, outlive their last renewal.
@@ -60,21 +59,6 @@ func (s State) Routes() config.Routes {
 	var routes []config.Route
 	_ = json.Unmarshal([]byte(s.routes), &routes) // there are none before the first term
 	return config.NewRoutes(routes...)
-}
-
-// Cursor says how far the ledger reflects the notifications.
-type Cursor struct {
-	Positions map[string]topology.Position `json:"positions"` // by node id
-	// GapEnd is the end of the latest gap, in Redis's milliseconds.
-	GapEnd int64 `json:"gap_end"`
-	Gaps   int64 `json:"gaps"`
-	// Settled says that every timer has been read since that gap, and under the routes in force.
-	Settled bool   `json:"settled"`
-	Routes  string `json:"routes"` // a fingerprint
-	// Commits makes every stored cursor differ from the one before.
-	Commits int64 `json:"commits"`
-
-	stored string
 }
 
 // Action is what a beat does about the lease.

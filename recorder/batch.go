@@ -12,7 +12,8 @@ import (
 type passage struct {
 	node    *topology.Node
 	events  []subscriber.Event
-	vouched int64 // up to this Seq, the node is known to have been a primary
+	vouched int64      // up to this Seq, the node is known to have been a primary
+	gap     ledger.Gap // the last one before the events
 }
 
 // batch is what one commit applies: events in their order, then what the look found.
@@ -29,6 +30,7 @@ type batch struct {
 // sheet is a batch's work on one key.
 type sheet struct {
 	after                            ledger.Timer
+	subject                          string // empty without a route
 	probe                            *probe
 	heard, touched, spent, bodyFired bool
 }
@@ -81,30 +83,38 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 		return err
 	}
 	for i, key := range b.keys {
-		if b.sheets[i].spent = r.agenda.Memo.IsSpent(key, &before[i]); !b.sheets[i].spent {
-			b.sheets[i].after = before[i]
+		s := &b.sheets[i]
+		route, _ := r.Routes.Match(key)
+		s.subject, s.spent = route.Subject, r.agenda.Memo.IsSpent(key, &before[i])
+		if !s.spent {
+			s.after = before[i]
+		}
+		if w.mayBeStale && s.after.Recorded && !r.refresher.isFresh(key, s.after.Due) {
+			s.after.Body.Traits |= ledger.Stale
 		}
 	}
 	var change ledger.Change
-	emit := func(i int, f ledger.Firing) {
-		route, _ := r.Routes.Match(b.keys[i])
-		f.Key, b.sheets[i].bodyFired = b.keys[i], b.sheets[i].bodyFired || f.Body == before[i].Body
-		change.Fire(route.Subject, f)
+	var uncertain []string
+	end := func(i int, how ending, f ledger.Firing) {
+		s := &b.sheets[i]
+		switch how {
+		case fires:
+			f.Key, s.bodyFired = b.keys[i], s.bodyFired || f.Body.SameContent(before[i].Body)
+			change.Fire(s.subject, f)
+		case isUncertain:
+			uncertain = append(uncertain, b.keys[i])
+		}
 	}
-	r.applyEvents(w, emit)
+	r.applyEvents(w, end)
 
 	unrouted := 0
 	for i, key := range b.keys {
 		s := &b.sheets[i]
 		t := &s.after
-		if !s.heard && !r.IsTimer(key) {
+		if s.subject == "" {
 			unrouted += w.abandon(t)
 		} else if s.probe != nil {
-			if f, fired := w.read(t, &s.probe.reading); fired {
-				emit(i, f)
-			} else if s.probe.asked && s.probe.presence == expiring {
-				r.arrivals.note(s.probe.from.stream.Node, key, w.now)
-			}
+			r.applyReading(w, i, end)
 		}
 		if s.touched {
 			w.park(t, 0)
@@ -128,21 +138,54 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 	}
 	r.Committed(&change)
 	r.Metrics.Unrouted.Add(float64(unrouted))
+	r.Metrics.Uncertain.Add(float64(len(uncertain)))
+	r.uncertain.add(uncertain)
 	return nil
 }
 
-func (r *Recorder) applyEvents(w *world, emit func(place int, f ledger.Firing)) {
+// ender is told how a life of the key at a place in the batch has ended.
+type ender func(place int, how ending, f ledger.Firing)
+
+func (r *Recorder) applyEvents(w *world, end ender) {
 	places := r.batch.places
 	for _, p := range r.batch.passages {
 		for i := range p.events {
-			t, e := &r.batch.sheets[places[i]].after, &p.events[i]
-			if w.migrating && e.Kind == subscriber.Expired && t.Due >= w.after && r.arrivals.elsewhere(p.node, e.Key) {
+			s, e, doubtful := &r.batch.sheets[places[i]], &p.events[i], p.events[i].Seq > p.vouched
+			t, expired := &s.after, e.Kind == subscriber.Expired
+			if expired && s.subject == "" {
+				continue // the route has just gone; if it returns, the timer is recovered
+			}
+			if w.migrating && expired && t.Due >= w.after && r.arrivals.elsewhere(p.node, e.Key) {
 				t.Hints &^= ledger.DeadlineChanged // that happened on the target, and cannot explain an expiry here
 			}
-			if f, fired := w.hear(t, e, e.Seq > p.vouched); fired {
-				emit(places[i], f)
+			const ofLiveKey = subscriber.Value | subscriber.Deadline | subscriber.Removed
+			if e.Kind&ofLiveKey != 0 && !doubtful && e.At > t.Due && s.subject != "" {
+				f, how := w.outlived(t, p.gap)
+				end(places[i], how, f)
 			}
+			f, how := w.hear(t, e, doubtful)
+			end(places[i], how, f)
 		}
 		places = places[len(p.events):]
+	}
+}
+
+func (r *Recorder) applyReading(w *world, place int, end ender) {
+	key, s := r.batch.keys[place], &r.batch.sheets[place]
+	t, p := &s.after, s.probe
+	if p.presence == persistent || p.presence == expiring && p.due != t.Due {
+		f, how := w.outlived(t, p.from.gap)
+		end(place, how, f)
+	}
+	f, how := w.read(t, &p.reading)
+	end(place, how, f)
+	if p.presence != expiring {
+		return
+	}
+	if p.asked {
+		r.arrivals.note(p.from.stream.Node, key, w.now)
+	}
+	if w.mayBeStale && !t.Unread {
+		r.refresher.noteRead(key, t.Due, w)
 	}
 }

@@ -19,9 +19,13 @@ func TestASourcesExpiryDoesNotTakeTheBodyOfALifeThatWasJustMovedOnTheTarget(t *t
 		r.batch.reset()
 		r.batch.addEvents(passage{node: target, events: []subscriber.Event{{Key: "k", Kind: subscriber.Deadline}}})
 		r.batch.addEvents(passage{node: node, events: []subscriber.Event{{Key: "k", Kind: subscriber.Expired}}})
-		r.batch.sheets[0].after = recorded(5000)
+		r.batch.sheets[0] = sheet{after: recorded(5000), subject: "s"}
 		var bodies []ledger.Body
-		r.applyEvents(w, func(_ int, f ledger.Firing) { bodies = append(bodies, f.Body) })
+		r.applyEvents(w, func(_ int, how ending, f ledger.Firing) {
+			if how == fires {
+				bodies = append(bodies, f.Body)
+			}
+		})
 		assert.Equal(t, []ledger.Body{want}, bodies)
 		assert.Equal(t, node == source, r.batch.sheets[0].after.Recorded)
 	}

@@ -16,7 +16,9 @@ func recorded(due int64) ledger.Timer {
 	return ledger.Timer{Recorded: true, Entry: ledger.Entry{ID: 7, Due: due, Body: ledger.Body{Data: "v"}}}
 }
 
-func worldAt(now int64) *world { return &world{now: now, before: now, after: now, trusted: true} }
+func worldAt(now int64) *world {
+	return &world{now: now, before: now, after: now, settled: true, hearsWrites: true}
+}
 
 func TestAnExpiryKeepsWhatStillHoldsOfTheRecord(t *testing.T) {
 	const due, heardAt = 1000, 1002
@@ -35,11 +37,11 @@ func TestAnExpiryKeepsWhatStillHoldsOfTheRecord(t *testing.T) {
 	} {
 		w, timer := worldAt(heardAt), recorded(due)
 		for _, kind := range c.hints {
-			_, fired := w.hear(&timer, &subscriber.Event{Kind: kind}, false)
-			require.False(t, fired, name)
+			_, how := w.hear(&timer, &subscriber.Event{Kind: kind}, false)
+			require.Equal(t, quiet, how, name)
 		}
-		f, fired := w.hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: heardAt}, false)
-		assert.True(t, fired, name)
+		f, how := w.hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: heardAt}, false)
+		assert.Equal(t, fires, how, name)
 		assert.Equal(t, ledger.Firing{ID: 7, Due: c.due, Body: c.body}, f, name)
 		assert.Zero(t, timer, name)
 	}
@@ -48,7 +50,7 @@ func TestAnExpiryKeepsWhatStillHoldsOfTheRecord(t *testing.T) {
 func TestAnEarlyExpiryHasNoBodyUnlessEveryWriteWasHeard(t *testing.T) {
 	for trusted, body := range map[bool]ledger.Body{true: {Data: "v"}, false: missed} {
 		w, timer := worldAt(500), recorded(1000)
-		w.trusted = trusted
+		w.settled = trusted
 		f, _ := w.hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: 499}, false)
 		assert.Equal(t, ledger.Firing{ID: 7, Due: 499, Body: body}, f)
 	}
@@ -56,27 +58,27 @@ func TestAnEarlyExpiryHasNoBodyUnlessEveryWriteWasHeard(t *testing.T) {
 
 func TestAMissingKeyIsJudgedByTheGapsEnd(t *testing.T) {
 	w := worldAt(5000)
-	w.gapEnd, w.trusted = 2000, false
+	w.gapEnd, w.settled = 2000, false
 
 	inGap := recorded(1500)
-	f, fired := w.read(&inGap, &reading{presence: missing})
-	assert.True(t, fired)
+	f, how := w.read(&inGap, &reading{presence: missing})
+	assert.Equal(t, fires, how)
 	assert.Equal(t, ledger.Firing{ID: 7, Due: 1500, Cause: ledger.CauseRecovered, Body: ledger.Body{Data: "v"}}, f)
 
 	ahead := recorded(9000)
-	_, fired = w.read(&ahead, &reading{presence: missing})
-	assert.False(t, fired)
+	_, how = w.read(&ahead, &reading{presence: missing})
+	assert.Equal(t, quiet, how)
 	assert.Zero(t, ahead)
 
 	// Cancelled in the gap, and due before settling reached it.
 	between := recorded(3000)
-	_, fired = w.read(&between, &reading{presence: missing})
-	assert.False(t, fired)
+	_, how = w.read(&between, &reading{presence: missing})
+	assert.Equal(t, quiet, how)
 	assert.True(t, between.Recorded, "it is kept until a canary shows that its expiry would have been heard")
 	later := worldAt(between.ReadAt)
 	later.gapEnd, later.provenAt = 2000, 5001
-	_, fired = later.read(&between, &reading{presence: missing})
-	assert.False(t, fired)
+	_, how = later.read(&between, &reading{presence: missing})
+	assert.Equal(t, quiet, how)
 	assert.Zero(t, between)
 	assert.False(t, later.unexplained)
 }
@@ -102,8 +104,8 @@ func TestATimerThatVanishesWhileAllIsHeardOpensAGap(t *testing.T) {
 func TestAKeyMissingAtAMigrationsTargetIsAskedForAgain(t *testing.T) {
 	w, timer := worldAt(2000), recorded(1000)
 	w.gapEnd = 1500
-	_, fired := w.read(&timer, &reading{presence: missing, asked: true})
-	assert.False(t, fired)
+	_, how := w.read(&timer, &reading{presence: missing, asked: true})
+	assert.Equal(t, quiet, how)
 	assert.True(t, timer.Recorded && timer.Unread)
 }
 
@@ -116,8 +118,8 @@ func TestADoubtfulRemovalCancelsUnlessItIsNearTheDeadlineAndAGapFollows(t *testi
 
 			w := worldAt(2000)
 			w.gapEnd, w.provenAt = gapEnd, 1900
-			_, fired := w.read(&timer, &reading{presence: missing})
-			assert.Equal(t, near && gap, fired, "heard at %d, gap until %d", heardAt, gapEnd)
+			_, how := w.read(&timer, &reading{presence: missing})
+			assert.Equal(t, near && gap, how == fires, "heard at %d, gap until %d", heardAt, gapEnd)
 			assert.Zero(t, timer)
 			assert.False(t, w.unexplained)
 		}
@@ -130,9 +132,9 @@ func TestATimerDueInAGapWaitsForTheSlowestClock(t *testing.T) {
 	for _, now := range []int64{1040, 1540, 2040} {
 		w := worldAt(now)
 		w.before, w.gapEnd, w.provenAt = now-800, 1030, now-1
-		_, fired := w.read(&timer, &reading{presence: missing})
-		require.Equal(t, now == 2040, fired)
-		require.Equal(t, !fired, timer.Recorded)
+		_, how := w.read(&timer, &reading{presence: missing})
+		require.Equal(t, now == 2040, how == fires)
+		require.Equal(t, how != fires, timer.Recorded)
 		require.False(t, w.wantsProof)
 	}
 }
@@ -141,10 +143,10 @@ func TestAnEvictedTimerFiresAtItsDeadlineAndNotBefore(t *testing.T) {
 	timer := recorded(1000)
 	w := worldAt(400)
 	w.hear(&timer, &subscriber.Event{Kind: subscriber.Evicted}, false)
-	_, fired := w.read(&timer, &reading{presence: missing})
-	require.False(t, fired)
-	_, fired = worldAt(1000).read(&timer, &reading{presence: missing})
-	require.False(t, fired)
+	_, how := w.read(&timer, &reading{presence: missing})
+	require.Equal(t, quiet, how)
+	_, how = worldAt(1000).read(&timer, &reading{presence: missing})
+	require.Equal(t, quiet, how)
 	f, _ := worldAt(1001).read(&timer, &reading{presence: missing})
 	assert.Equal(t, ledger.Firing{ID: 7, Due: 1000, Cause: ledger.CauseEvicted, Body: ledger.Body{Data: "v"}}, f)
 }
@@ -158,8 +160,8 @@ func TestDecisionsMatchAModelOfRedis(t *testing.T) {
 		key.presence = missing
 		now, valueRead := int64(1), false
 		hint := func(kind subscriber.Kind) {
-			_, fired := worldAt(now).hear(&timer, &subscriber.Event{Kind: kind, At: now}, false)
-			require.False(t, fired)
+			_, how := worldAt(now).hear(&timer, &subscriber.Event{Kind: kind, At: now}, false)
+			require.Equal(t, quiet, how)
 		}
 		write := func(presence presence, kind subscriber.Kind) {
 			now++
@@ -182,8 +184,8 @@ func TestDecisionsMatchAModelOfRedis(t *testing.T) {
 				}
 			},
 			"read": func(t *rapid.T) {
-				_, fired := worldAt(now).read(&timer, &key)
-				require.False(t, fired)
+				_, how := worldAt(now).read(&timer, &key)
+				require.Equal(t, quiet, how)
 				require.Equal(t, key.presence == expiring, timer.Recorded)
 				require.False(t, timer.Unread)
 				valueRead = timer.Recorded
@@ -193,8 +195,8 @@ func TestDecisionsMatchAModelOfRedis(t *testing.T) {
 					return
 				}
 				now = max(now, key.due) + 1
-				f, fired := worldAt(now).hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: now}, false)
-				require.True(t, fired)
+				f, how := worldAt(now).hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: now}, false)
+				require.Equal(t, fires, how)
 				require.Contains(t, []int64{key.due, now}, f.Due)
 				if valueRead {
 					require.Equal(t, ledger.Body{Data: key.value}, f.Body)
@@ -207,13 +209,79 @@ func TestDecisionsMatchAModelOfRedis(t *testing.T) {
 	})
 }
 
-func TestATimerMovedJustBeforeAGapIsNotJudgedByItsOldDeadline(t *testing.T) {
-	for _, oldDue := range []int64{1000, 9000} {
-		w, timer := worldAt(2000), recorded(oldDue)
-		w.gapEnd, w.trusted = 1500, false
+func TestATimerMovedJustBeforeAGapFiresOnlyIfItsKnownDeadlineFellInIt(t *testing.T) {
+	for knownDue, want := range map[int64]ending{1000: fires, 1500: fires, 1501: isUncertain, 9000: isUncertain} {
+		w, timer := worldAt(2000), recorded(knownDue)
+		w.gapEnd, w.settled = 1500, false
 		w.hear(&timer, &subscriber.Event{Kind: subscriber.Deadline}, true)
-		f, _ := w.read(&timer, &reading{presence: missing})
-		assert.Equal(t, ledger.Firing{ID: 7, Due: 2000, Cause: ledger.CauseRecovered, Body: ledger.Body{Data: "v"}}, f)
+		f, how := w.read(&timer, &reading{presence: missing})
+		assert.Equal(t, want, how, knownDue)
+		assert.Zero(t, timer)
+		if want == fires {
+			assert.Equal(t, ledger.Firing{ID: 7, Due: 2000, Cause: ledger.CauseRecovered, Body: ledger.Body{Data: "v"}}, f)
+		}
+	}
+}
+
+func TestAKeyThatOutlivesADeadlineInAGapFiresItOnlyOnEvidence(t *testing.T) {
+	gap := ledger.Gap{End: 2000, UnmovedUntil: 1500}
+	for name, c := range map[string]struct {
+		due   int64
+		hints ledger.Hints
+		want  ending
+		ends  bool
+	}{
+		"due while Redis was down":   {1500, 0, fires, true},
+		"due when it was back":       {1501, 0, isUncertain, true},
+		"seen to be gone":            {1900, ledger.Vanished, fires, true},
+		"overwritten before the gap": {1000, ledger.ValueChanged, isUncertain, true},
+		"moved before the gap":       {1000, ledger.DeadlineChanged, quiet, false},
+		"deleted before the gap":     {1000, ledger.Removed, quiet, false},
+		"due after the gap":          {2001, 0, quiet, false},
+	} {
+		timer := recorded(c.due)
+		timer.Hints = c.hints
+		f, how := worldAt(3000).outlived(&timer, gap)
+		assert.Equal(t, c.want, how, name)
+		assert.Equal(t, c.ends, !timer.Recorded, name)
+		if how == fires {
+			assert.Equal(t, ledger.Firing{ID: 7, Due: c.due, Cause: ledger.CauseRecovered, Body: ledger.Body{Data: "v"}}, f, name)
+		}
+	}
+}
+
+func TestATimerWithoutARouteIsKeptForADayAndRecoveredIfTheRouteReturns(t *testing.T) {
+	timer := recorded(1000)
+	for _, now := range []int64{500, 1001, 999 + keptWithoutRoute} {
+		require.Zero(t, worldAt(now).abandon(&timer))
+		require.True(t, timer.Recorded)
+	}
+	assert.EqualValues(t, 1000+keptWithoutRoute, timer.ReadAt)
+
+	returned, w := timer, worldAt(5000)
+	w.routedAt = 4000
+	f, _ := w.read(&returned, &reading{presence: missing})
+	assert.Equal(t, ledger.Firing{ID: 7, Due: 1000, Cause: ledger.CauseRecovered, Body: ledger.Body{Data: "v", Traits: ledger.Stale}}, f)
+
+	assert.Equal(t, 1, worldAt(timer.ReadAt).abandon(&timer))
+	assert.Zero(t, timer)
+}
+
+func TestFieldsThatExpireSpoilABodyOnlyIfItWasReadForAnotherDeadline(t *testing.T) {
+	for name, c := range map[string]struct {
+		traits ledger.Traits
+		kind   subscriber.Kind
+		want   ledger.Payload
+	}{
+		"a field expires as foreseen": {ledger.FieldTTLs, subscriber.FieldExpired, ledger.Present},
+		"a field expires unforeseen":  {0, subscriber.FieldExpired, ledger.Missed},
+		"the key's deadline is moved": {ledger.FieldTTLs, subscriber.Deadline, ledger.Missed},
+	} {
+		w, timer := worldAt(1001), recorded(1000)
+		timer.Body.Traits = c.traits
+		w.hear(&timer, &subscriber.Event{Kind: c.kind}, false)
+		f, _ := w.hear(&timer, &subscriber.Event{Kind: subscriber.Expired}, false)
+		assert.Equal(t, c.want, f.Body.Payload, name)
 	}
 }
 
@@ -221,8 +289,8 @@ func TestAKeyEvictedBeforeItsDeadlineWasReadIsCountedAsLost(t *testing.T) {
 	w, timer := worldAt(2000), recorded(1000)
 	w.hear(&timer, &subscriber.Event{Kind: subscriber.Deadline}, false)
 	w.hear(&timer, &subscriber.Event{Kind: subscriber.Evicted}, false)
-	_, fired := w.read(&timer, &reading{presence: missing})
-	assert.False(t, fired)
+	_, how := w.read(&timer, &reading{presence: missing})
+	assert.Equal(t, quiet, how)
 	assert.Equal(t, 1, w.lost)
 }
 
@@ -252,14 +320,14 @@ func TestAKeysTwoLivesInAMigratingSlotBothFire(t *testing.T) {
 func TestADeadlineThatWasNeverReadIsNotPutBeforeTheGapsEnd(t *testing.T) {
 	timer, w := recorded(1000), &world{now: 2000, before: 2000, after: 2002, gapEnd: 2002}
 	timer.Hints = ledger.DeadlineChanged
-	f, fired := w.read(&timer, &reading{presence: missing})
-	assert.True(t, fired)
+	f, how := w.read(&timer, &reading{presence: missing})
+	assert.Equal(t, fires, how)
 	assert.EqualValues(t, 2002, f.Due)
 }
 
 func TestWritesThatADemotedPrimaryRelaysDoNotSpoilTheLifeBeforeThem(t *testing.T) {
 	timer, w := recorded(1000), worldAt(1100)
-	w.trusted = false
+	w.settled = false
 	for _, kind := range []subscriber.Kind{subscriber.Removed, subscriber.Value | subscriber.Deadline} {
 		w.hear(&timer, &subscriber.Event{Kind: kind, At: 1007}, true)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/ttlbridge/ttlbridge/backstop"
+	"github.com/ttlbridge/ttlbridge/ledger"
 	"github.com/ttlbridge/ttlbridge/subscriber"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
@@ -19,6 +20,7 @@ type visit struct {
 	// An event before the first mark is older than the round's reads, and one after the second is newer.
 	opened, closed *subscriber.Mark
 	failed         bool
+	gap            ledger.Gap // the last one before its reads
 }
 
 // look touches and reads keys on their primaries, between two marks on each.
@@ -35,16 +37,16 @@ type look struct {
 func (r *Recorder) newLook(streams []*subscriber.Stream) *look {
 	l := &look{Recorder: r, layout: r.Servers.Layout(), probes: map[string]*probe{}}
 	for _, stream := range streams {
-		if stream.Err() == nil {
+		if stream.Err() == nil && stream.Stall() == nil {
 			l.visits = append(l.visits, &visit{stream: stream})
 		}
 	}
 	return l
 }
 
-func (l *look) visitOf(match func(*topology.Node) bool) *visit {
+func (l *look) visitOf(match func(*visit) bool) *visit {
 	for _, v := range l.visits {
-		if match(v.stream.Node) {
+		if match(v) {
 			return v
 		}
 	}
@@ -54,12 +56,12 @@ func (l *look) visitOf(match func(*topology.Node) bool) *visit {
 // owner returns the visit to the primary of key, or nil if that is not heard.
 func (l *look) owner(key string) *visit {
 	owner := l.layout.Owner(key)
-	return l.visitOf(func(node *topology.Node) bool { return node == owner })
+	return l.visitOf(func(v *visit) bool { return v.stream.Node == owner })
 }
 
 func (l *look) touch(keys []string) {
 	for _, key := range keys {
-		if v := l.owner(key); v != nil && l.IsTimer(key) {
+		if v := l.owner(key); v != nil && l.isTimer(key) {
 			v.touches = append(v.touches, key)
 		}
 	}
@@ -73,7 +75,7 @@ func (l *look) read(keys []string) {
 		}
 		p := &probes[i]
 		p.key, p.retryIn, l.probes[key] = key, retryLater, p
-		if v := l.owner(key); v != nil && l.IsTimer(key) {
+		if v := l.owner(key); v != nil && l.isTimer(key) {
 			v.probes = append(v.probes, p)
 		}
 	}

@@ -130,12 +130,12 @@ func (l *look) redirect(p *probe, err error) *visit {
 		p.presence, p.retryIn = unknown, retryLater
 		if redis.HasErrorPrefix(err, "NOSCRIPT") {
 			p.retryIn = 0
-		} else if p.from.stream.Err() == nil {
+		} else if !p.from.failed {
 			l.failure = err
 		}
 		return nil
 	}
-	target := l.visitOf(func(node *topology.Node) bool { return node.Addr == addr })
+	target := l.visitOf(func(v *visit) bool { return v.stream.Node.Addr == addr })
 	if _, ask := redis.IsAskError(err); ask && target != nil {
 		p.asked, l.lastAsk = true, time.Now()
 		return target
@@ -150,14 +150,19 @@ func (p *probe) takeValue(most int) bool {
 	reply, _ := p.script.Slice()
 	kind, _ := reply[0].(string)
 	size, _ := reply[1].(int64)
-	parts, _ := reply[2].([]any)
+	parts, returned := reply[2].([]any)
 	p.size = int(size)
+	if reply[3] == int64(1) {
+		p.traits = ledger.FieldTTLs
+	}
 	switch {
-	case kind != "string" && kind != "hash":
+	case kind == "list", kind == "set", kind == "zset", kind == "stream", kind == "none":
 		p.payload = ledger.Unsupported
+	case kind != "string" && kind != "hash":
+		p.payload, p.traits = ledger.Unsupported, ledger.ModuleType
 	case p.size > most:
 		p.payload = ledger.TooLarge
-	case len(parts) == 0:
+	case !returned:
 		return false
 	case kind == "string":
 		p.value, _ = parts[0].(string)

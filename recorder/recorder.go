@@ -3,8 +3,9 @@
 //
 // It works in rounds. A round touches the keys that are due and reads the keys that events have hinted at,
 // between two marks (look.go). It then takes every event up to the second mark, decides what they and
-// the reads mean (decide.go), and commits that together with the cursor (batch.go). After any failure it
-// starts again from the stored cursor, exactly as a standby does when it takes over.
+// the reads mean (decide.go), and commits that together with the cursor (batch.go). Where the events do not
+// reach back to the cursor, it opens a gap (gaps.go). After any failure it starts again from the stored cursor,
+// exactly as a standby does when it takes over.
 package recorder
 
 import (
@@ -34,7 +35,7 @@ var errDeaf = errors.New("no primary is heard")
 type Recorder struct {
 	Term    *ledger.Term
 	Servers *topology.Servers
-	// Subscriber is nil without routes. Then timers that are left over are only dropped.
+	// Subscriber is nil without routes. Timers that are left over are then only kept.
 	Subscriber   *subscriber.Subscriber
 	Routes       config.Routes
 	RoutesID     string // changes with the routes
@@ -58,6 +59,8 @@ type Recorder struct {
 	unexplained bool
 	arrivals    arrivals
 	lastAsk     time.Time
+	refresher   refresher
+	uncertain   uncertainLog
 
 	readLimit int
 	denied    error
@@ -76,17 +79,20 @@ func (r *Recorder) Run(ctx context.Context) error {
 	if r.Subscriber != nil {
 		r.scan.news = r.Subscriber.News
 		r.scan.scanner = &backstop.Scanner{
-			Servers: r.Servers, Ledger: r.Term.Ledger, IsTimer: r.IsTimer, HearsWrites: r.hearsWrites, Interval: r.ScanInterval, Log: r.Log,
+			Servers: r.Servers, Ledger: r.Term.Ledger, IsTimer: r.isTimer, HearsWrites: r.hearsWrites, Interval: r.ScanInterval, Log: r.Log,
 		}
 	}
 	defer r.scan.stop()
 
-	// A round is never cut short: a mark that fails would end its stream, and that would be a gap.
+	defer r.uncertain.flush(r.Log, true)
+
+	// A round is never cut short, so that the last one commits all that has been heard.
 	work := context.WithoutCancel(ctx)
 	trouble := loop.Trouble{Log: r.Log, Failing: "cannot record timers", Fixed: "recording timers again"}
 	for {
 		last := ctx.Err() != nil
 		err := r.step(work)
+		r.uncertain.flush(r.Log, false)
 		if last || errors.Is(err, ledger.ErrLeaseLost) {
 			return err
 		}
@@ -101,8 +107,17 @@ func (r *Recorder) Run(ctx context.Context) error {
 			loop.Sleep(ctx, retryPause)
 			continue
 		}
-		r.scan.news.WaitExactly(ctx, r.agenda.Rest())
+		r.scan.news.WaitExactly(ctx, r.rest())
 	}
+}
+
+// rest returns how long there is nothing to do, unless an event comes.
+func (r *Recorder) rest() time.Duration {
+	rest := r.agenda.Rest()
+	if r.mayBeStale() {
+		rest = min(rest, r.refresher.rest(r.Term.Ledger, r.agenda.Upcoming()))
+	}
+	return rest
 }
 
 func (r *Recorder) step(ctx context.Context) error {
@@ -127,12 +142,19 @@ func (r *Recorder) resume(ctx context.Context) error {
 	if state.Lease != r.Term.Token {
 		return ledger.ErrLeaseLost
 	}
-	if r.cursor = state.Cursor; r.cursor.Positions == nil {
+	r.cursor = state.Cursor
+	if r.cursor.Positions == nil {
 		r.cursor.Positions = map[string]topology.Position{}
 	}
-	if r.cursor.Routes != r.RoutesID { // new routes adopt the keys that exist
-		r.cursor.Routes, r.cursor.Settled = r.RoutesID, false
+	if r.cursor.NodeGaps == nil {
+		r.cursor.NodeGaps = map[string]ledger.Gap{}
 	}
+	if r.cursor.Routes != r.RoutesID { // new routes adopt the keys that exist
+		r.cursor.Routes, r.cursor.RoutedAt = r.RoutesID, state.Now
+		r.cursor.Adopting = r.cursor.Adopting || r.cursor.Settled
+		r.cursor.Settled = false
+	}
+	r.refresher = refresher{}
 	r.scan.restart(!r.cursor.Settled)
 	r.agenda, err = backstop.NewAgenda(ctx, r.Term.Ledger, batchSize, r.Publishing)
 	return err
@@ -153,4 +175,15 @@ func (r *Recorder) hearsWrites() bool {
 		}
 	}
 	return true
+}
+
+// mayBeStale reports whether a recorded value may have been overwritten unheard.
+func (r *Recorder) mayBeStale() bool {
+	return r.Subscriber != nil && (!r.cursor.Settled && !r.cursor.Adopting || !r.hearsWrites())
+}
+
+// isTimer goes by the recorder's own routes. The subscriber's may have changed already.
+func (r *Recorder) isTimer(key string) bool {
+	_, routed := r.Routes.Match(key)
+	return routed && r.IsTimer(key)
 }

@@ -5,16 +5,17 @@ import (
 	"sort"
 )
 
-// packSize is how many events are packed together.
-const packSize = 1024
+// Events are packed together once there are packSize of them, or their keys take packBytes.
+const packSize, packBytes = 1024, 512 << 10
 
 // buffer holds events in the order of their Seq. Redis can expire keys faster than they are committed,
 // so all but the latest are packed, which takes a few bytes each beside the key.
 type buffer struct {
-	packs  []pack
-	latest []Event
-	floor  int64 // events up to this Seq are forgotten
-	size   int   // bytes in packs
+	packs    []pack
+	latest   []Event
+	floor    int64 // events up to this Seq are forgotten
+	size     int   // bytes in packs
+	keyBytes int   // in latest
 }
 
 type pack struct {
@@ -23,11 +24,22 @@ type pack struct {
 }
 
 func (b *buffer) add(event Event) {
-	if len(b.latest) == packSize {
+	if len(b.latest) == packSize || b.keyBytes >= packBytes {
 		p := packEvents(b.latest)
-		b.packs, b.size, b.latest = append(b.packs, p), b.size+len(p.data), make([]Event, 0, packSize)
+		b.packs, b.size = append(b.packs, p), b.size+len(p.data)
+		b.latest, b.keyBytes = make([]Event, 0, packSize), 0
 	}
 	b.latest = append(b.latest, event)
+	b.keyBytes += len(event.Key)
+}
+
+// truncate drops the newest events until the rest take at most size bytes.
+func (b *buffer) truncate(size int) {
+	b.latest, b.keyBytes = nil, 0
+	for last := len(b.packs) - 1; b.size > size; last-- {
+		b.size -= len(b.packs[last].data)
+		b.packs[last], b.packs = pack{}, b.packs[:last]
+	}
 }
 
 // between returns the first few events with a Seq above after and up to until, or none if there are none.
@@ -58,7 +70,11 @@ func (b *buffer) forget(seq int64) {
 		b.size -= len(b.packs[0].data)
 		b.packs[0], b.packs = pack{}, b.packs[1:]
 	}
-	b.latest = b.latest[count(b.latest, seq):]
+	forgotten := count(b.latest, seq)
+	for i := range forgotten {
+		b.keyBytes -= len(b.latest[i].Key)
+	}
+	b.latest = b.latest[forgotten:]
 }
 
 // count returns how many of the events have a Seq up to seq.

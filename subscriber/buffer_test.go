@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,19 @@ func TestTheBufferGivesBackWhatItWasGiven(t *testing.T) {
 		}
 		require.Equal(t, want, got)
 	})
+}
+
+func TestATruncatedBufferKeepsItsOldestEventsAndCountsLongKeys(t *testing.T) {
+	var b buffer
+	for seq := range int64(500) {
+		b.add(Event{Key: strings.Repeat("k", 16<<10), Seq: seq + 1})
+	}
+	require.Greater(t, b.size, 500*16<<10-packBytes)
+
+	b.truncate(2 << 20)
+	assert.InDelta(t, 2<<20-packBytes/2, b.size, packBytes/2)
+	assert.EqualValues(t, 1, b.between(0, 500)[0].Seq)
+	assert.Empty(t, b.between(128, 500))
 }
 
 func TestMissingFlagsUnderstandsTheAlias(t *testing.T) {

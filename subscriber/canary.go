@@ -32,12 +32,16 @@ var (
 	errMoving   = errors.New("the canary's slot is moving")
 )
 
+// touchCanary counts as a write, so it waits while writes are paused. An overdue key then reads as missing, unannounced.
+const touchCanary = "#!lua flags=allow-oom\nreturn redis.call('EXISTS', KEYS[1])"
+
 type canary struct {
 	key   string
 	heard []string // event names
 }
 
-// check proves that notifications work, and restores the flags where they do not. An error ends the stream.
+// check proves that notifications work, and restores the flags where they do not. If it cannot, it ends the stream.
+// Any other error is a stall.
 func (s *Stream) check(ctx context.Context) error {
 	before := s.Health()
 	first := before.Since == 0
@@ -58,7 +62,11 @@ func (s *Stream) check(ctx context.Context) error {
 		s.sub.servers.Doubt()
 		return nil
 	case errors.Is(err, ErrNoEvents) && refusal != nil:
-		return fmt.Errorf("%w (%w)", err, refusal)
+		s.end(fmt.Errorf("%w (%w)", err, refusal))
+		return err
+	case errors.Is(err, ErrNoEvents):
+		s.end(err)
+		return err
 	case err != nil && !errors.Is(err, errMoving):
 		return err
 	case !now.HearsWrites && (first || before.HearsWrites):
@@ -115,16 +123,16 @@ func (s *Stream) sendCanary(ctx context.Context) (Health, error) {
 	for present := true; present; {
 		loop.Sleep(ctx, 2*time.Millisecond)
 		pipe := s.Node.Client.Pipeline()
-		exists := redis.NewIntCmd(ctx, "EXISTS", key)
+		exists := new(redis.Cmd)
 		if key != "" && err == nil {
-			_ = pipe.Process(ctx, exists)
+			exists = pipe.Eval(ctx, touchCanary, []string{key})
 		}
 		mark := s.mark(ctx, pipe, beatSuffix)
 		_, _ = pipe.Exec(ctx) // each command keeps its own error
 		if err := s.Await(mark); err != nil {
 			return result, err
 		}
-		present, err = exists.Val() > 0, cmp.Or(err, exists.Err())
+		present, err = exists.Val() == int64(1), cmp.Or(err, exists.Err())
 	}
 	if key == "" {
 		return result, nil

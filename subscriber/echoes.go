@@ -21,7 +21,7 @@ const (
 	clusterDownPause = 20 * time.Millisecond
 )
 
-// tail is the last that was heard from a primary of a cluster, committed or not.
+// tail is the last that was heard from a primary that has replicas, committed or not.
 //
 // A replica that lagged still holds the keys that its primary expired last, and once promoted expires them again.
 // Such an echo cannot be told from the expiry of a next life that was set in the gap. So the subscriber has
@@ -37,7 +37,8 @@ func (t *tail) add(event Event) {
 	defer t.mu.Unlock()
 	t.count++
 	event.Seq = t.count // a tail outlasts its streams
-	for t.buffer.add(event); len(t.buffer.packs) > tailPacks || t.buffer.size > tailBytes; {
+	t.buffer.add(event)
+	for len(t.buffer.packs) > tailPacks || t.buffer.size > tailBytes+packBytes {
 		t.buffer.forget(t.buffer.packs[0].last)
 	}
 }

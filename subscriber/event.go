@@ -13,6 +13,7 @@ const (
 	Removed                   // the key was deleted, or has moved to another node
 	Evicted
 	Expired
+	FieldExpired // a field of a hash
 )
 
 // Event is one notification about a routed key.
@@ -32,7 +33,8 @@ var kinds = map[string]Kind{
 	"rename_to": Value | Deadline, "copy_to": Value | Deadline, "move_to": Value | Deadline, "restore": Value | Deadline,
 	"set": Value, "setrange": Value, "append": Value, "setbit": Value, "pfadd": Value,
 	"incrby": Value, "decrby": Value, "incrbyfloat": Value,
-	"hset": Value, "hdel": Value, "hincrby": Value, "hincrbyfloat": Value, "hexpired": Value,
+	"hset": Value, "hdel": Value, "hincrby": Value, "hincrbyfloat": Value,
+	"hexpire": Value, "hpersist": Value, "hexpired": FieldExpired,
 }
 
 // ChannelPrefix and the name of an event make its channel.

@@ -1,6 +1,7 @@
 package subscriber
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -24,8 +25,12 @@ const (
 	beatSuffix = ".beat"
 	// doubtNotice and a time, on the channel for marks, say that flags were missing until then.
 	doubtNotice = "doubt "
+	// notSubscribed starts the error of mark.lua for a subscription that the server does not have.
+	notSubscribed = "the subscription is not on this server"
 	// maxMarks bounds the marks kept while no writer commits.
 	maxMarks = 1 << 20
+	// lastWords is how long a subscription that Redis has dropped may be silent before its backlog counts as read.
+	lastWords = 50 * time.Millisecond
 )
 
 var errSilent = fmt.Errorf("the subscription has been silent for %s", topology.Timeout)
@@ -47,7 +52,7 @@ type Mark struct {
 	heard chan int64
 }
 
-// At returns the position after the notification seq.
+// At returns the position after the notification seq, without its times.
 func (m *Mark) At(seq int64) topology.Position {
 	return topology.Position{Mark: m.id, Offset: seq - m.Seq}
 }
@@ -65,37 +70,73 @@ func (s *Stream) mark(ctx context.Context, pipe redis.Pipeliner, suffix string) 
 	return m
 }
 
-// Await waits until a mark, whose pipeline has run, is heard. A mark that fails ends the stream.
+// Await waits until a mark, whose pipeline has run, is heard. If it is not, the stream has ended or is stalled.
 func (s *Stream) Await(m *Mark) error {
+	err := s.await(m)
+	if err == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.awaited, m.id)
+	s.stall = err
+	s.hurry.Raise()
+	return cmp.Or(s.Err(), err)
+}
+
+func (s *Stream) await(m *Mark) error {
 	micros, err := m.cmd.Int64()
-	if redis.IsReadOnlyError(err) {
-		err = errors.New("the server has become a replica")
+	switch {
+	case redis.IsReadOnlyError(err):
+		s.end(errors.New("the server has become a replica"))
+	case redis.HasErrorPrefix(err, notSubscribed):
+		s.awaitSilence(nil, lastWords)
+		s.end(err)
 	}
 	if err != nil {
-		s.end(err)
-		return s.Err()
+		return err
 	}
 	s.Node.Clock.Observe(m.sent, micros)
 	m.Time = micros / 1000
-	// A long backlog is not silence: the wait goes on as long as notifications arrive.
-	for last := int64(-1); ; {
-		select {
-		case m.Seq = <-m.heard:
-			return nil
-		case <-s.ended.Done():
-			return s.Err()
-		case <-time.After(topology.Timeout / 2):
+	if s.awaitSilence(m, topology.Timeout/2) {
+		// Redis may have stalled between its reply and the mark. Once it answers again, it has sent both.
+		if _, err := s.Node.Time(s.ended); err != nil {
+			return err
 		}
-		s.mu.Lock()
-		if s.seq == last {
+		if s.awaitSilence(m, topology.Timeout/2) {
 			s.end(errSilent)
 		}
-		last = s.seq
-		s.mu.Unlock()
 	}
+	return s.Err()
 }
 
-// Remainder returns the mark that Seek last found, and the number of notifications heard.
+// awaitSilence reports true once nothing has been heard for a while. A long backlog is not silence.
+// It reports false as soon as the stream ends, or the mark, if there is one, is heard.
+func (s *Stream) awaitSilence(m *Mark, while time.Duration) bool {
+	var heard chan int64
+	if m != nil {
+		heard = m.heard
+	}
+	// The time comes in two parts: a process that wakes from a freeze finds the first over before it has read anything.
+	for silentParts := 0; silentParts < 2; {
+		before := s.trace.heardAt.Load()
+		select {
+		case seq := <-heard:
+			m.Seq = seq
+			return false
+		case <-s.ended.Done():
+			return false
+		case <-time.After(while / 2):
+		}
+		silentParts++
+		if s.trace.heardAt.Load() != before {
+			silentParts = 0
+		}
+	}
+	return true
+}
+
+// Remainder returns the mark that Seek last found, or else the first, and the number of notifications heard.
 // A later mark would not do for an ended stream: it may have been relayed from a new primary, and hide the gap.
 func (s *Stream) Remainder() (*Mark, int64) {
 	s.mu.Lock()
@@ -115,12 +156,21 @@ func (s *Stream) Seek(p topology.Position) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.IndexFunc(s.marks, func(m heardMark) bool { return m.id == p.Mark })
-	if i < 0 || s.marks[i].seq+p.Offset < 0 {
-		return false
+	found := i >= 0 && s.marks[i].seq+p.Offset >= s.buffer.floor
+	s.trace.holdsCursor.Store(found && !s.truncated)
+	if found {
+		s.buffer.forget(s.marks[i].seq + p.Offset)
+		s.marks, s.positioned, s.startsAt = s.marks[i:], true, max(s.startsAt, p.NotBefore)
 	}
-	s.buffer.forget(s.marks[i].seq + p.Offset)
-	s.marks, s.positioned = s.marks[i:], true
-	return true
+	return found
+}
+
+// StartsAfter reports whether p, which Seek has not found, lies before all that the stream holds.
+// Otherwise the ledger has moved on without it, and may have its events already.
+func (s *Stream) StartsAfter(p topology.Position) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return p.NotAfter != 0 && p.NotAfter < s.startsAt
 }
 
 // Positioned reports whether Seek has ever succeeded.

@@ -12,7 +12,7 @@ import (
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
-// maxBuffered bounds the memory of events that the writer has not committed yet.
+// maxBuffered bounds, for each primary, the memory of events that the writer has not committed yet.
 const maxBuffered = 64 << 20
 
 // Stream is what one subscription to one primary has heard and the ledger does not hold yet.
@@ -21,7 +21,10 @@ type Stream struct {
 	Node *topology.Node
 
 	sub                *Subscriber
-	tail               *tail
+	tail               *tail // nil where no replica can be promoted
+	trace              *trace
+	predecessor        *trace // of the stream before the gap, if there was one
+	downUntil          int64
 	id                 string
 	markChannel, ownCh string
 	hurry              loop.Signal
@@ -36,6 +39,9 @@ type Stream struct {
 	markCount  int64
 	awaited    map[string]chan int64
 	positioned bool
+	startsAt   int64 // no event that it holds is older than this, in Redis's milliseconds
+	truncated  bool
+	stall      error
 	health     Health
 	canary     canary
 }
@@ -57,6 +63,30 @@ func (s *Stream) Health() Health {
 
 // Err returns why the stream has ended, or nil while it is live.
 func (s *Stream) Err() error { return context.Cause(s.ended) }
+
+// Stall returns why Redis does not confirm a live stream at the moment, or nil. Nothing is lost by a stall.
+func (s *Stream) Stall() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stall
+}
+
+func (s *Stream) setStall(err error) (wasStalled bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wasStalled = s.stall != nil
+	s.stall = err
+	return wasStalled
+}
+
+// DownUntil returns the time until which Redis surely took no write in the gap before this stream, or 0.
+// The streams before it must have been asked for the cursor with Seek.
+func (s *Stream) DownUntil() int64 {
+	if s.predecessor == nil || !s.predecessor.holdsCursor.Load() {
+		return 0
+	}
+	return s.downUntil
+}
 
 // Events yields, a few at a time, the buffered events with a Seq above after and up to until.
 // The caller must not change them.
@@ -87,6 +117,11 @@ func (s *Stream) Hinted(limit int) (keys []string) {
 }
 
 func (s *Stream) subscribe(ctx context.Context) (*wire, error) {
+	now, err := s.Node.Time(ctx) // events are stamped by the node's clock from the first on
+	if err != nil {
+		return nil, err
+	}
+	s.startsAt = now
 	channels := []string{s.markChannel, s.ownCh}
 	for name := range kinds {
 		channels = append(channels, s.sub.channelPrefix+name)
@@ -103,18 +138,35 @@ func (s *Stream) receive(w *wire) {
 	context.AfterFunc(s.ended, func() { _ = w.Close() }) // nothing else interrupts a read
 	for s.Err() == nil {
 		messages, err := w.next()
-		if s.hear(messages); err != nil {
+		if size := s.hear(messages); size > 0 {
+			s.sub.makeRoom(s, size)
+		}
+		if err != nil {
 			s.end(fmt.Errorf("the subscription was lost: %w", err))
 		}
 	}
 }
 
-func (s *Stream) hear(messages []message) {
+// truncate drops the newest events of an ended stream until the rest fit into room, and returns their size.
+func (s *Stream) truncate(room int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.Err() != nil {
-		return // the writer may be applying what an ended stream holds
+	if s.buffer.size > room {
+		s.buffer.truncate(room)
+		s.truncated = true
+		s.trace.holdsCursor.Store(false)
 	}
+	return s.buffer.size
+}
+
+// hear buffers messages, and returns the size of the buffer.
+func (s *Stream) hear(messages []message) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Err() != nil || len(messages) == 0 {
+		return 0 // the writer may be applying what an ended stream holds
+	}
+	s.trace.heardAt.Store(new(time.Now()))
 	now, news := s.Node.Clock.Now(), false
 	for _, m := range messages {
 		name, isEvent := strings.CutPrefix(m.channel, s.sub.channelPrefix)
@@ -133,6 +185,7 @@ func (s *Stream) hear(messages []message) {
 	if s.buffer.size > maxBuffered {
 		s.end(fmt.Errorf("over %d MiB of events are waiting to be recorded", maxBuffered>>20))
 	}
+	return s.buffer.size
 }
 
 func (s *Stream) heardEvent(key string, kind Kind, now int64) {
@@ -146,7 +199,8 @@ func (s *Stream) heardEvent(key string, kind Kind, now int64) {
 		}
 	}
 	event := Event{Key: strings.Clone(key), Kind: kind, At: now, Seq: s.seq}
-	if s.buffer.add(event); s.sub.servers.Layout().Cluster() {
+	s.buffer.add(event)
+	if s.tail != nil {
 		s.tail.add(event)
 	}
 }

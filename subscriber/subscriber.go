@@ -3,18 +3,20 @@
 // Each subscription fills a Stream. Every instance listens, and keeps the events that lie after the
 // ledger's cursor: the writer to apply them, a standby to apply them should it take over.
 // A canary key proves every second that a stream is alive and that Redis still sends what is needed.
+//
+// A stream ends only on evidence that it has a hole: its connection is closed, its server is no longer the primary,
+// or a mark that Redis has delivered is not heard. While Redis is slow or refuses commands, the stream is stalled:
+// it keeps listening, and counts again as soon as a canary is heard.
 package subscriber
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ttlbridge/ttlbridge/internal/loop"
 	"github.com/ttlbridge/ttlbridge/topology"
@@ -49,37 +51,41 @@ func New(servers *topology.Servers, name string, isTimer func(key string) bool, 
 	}
 }
 
-// listener is what outlasts the streams of one primary.
-type listener struct {
-	stop context.CancelCauseFunc
-	tail tail
-}
-
 // Run listens until ctx ends.
 func (s *Subscriber) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	running.Go(func() { s.servers.WatchReplicas(ctx) })
+
 	listeners := map[*topology.Node]*listener{}
 	var pending echoes
+	deposed := map[string]*trace{} // by address, until a successor appears
 	for ctx.Err() == nil {
 		layout := s.servers.Layout()
 		for node, l := range listeners {
-			if !slices.Contains(layout.Primaries, node) {
+			primary := slices.Contains(layout.Primaries, node)
+			if !primary {
 				l.stop(errNotPrimary)
 				delete(listeners, node)
 			}
-			if !layout.Serves(node) {
+			if !primary || !layout.Serves(node) {
 				pending = append(pending, l.tail.expired()...)
+				deposed[node.Addr] = l.last.Load()
 			}
 		}
 		for _, node := range layout.Primaries {
-			if listeners[node] == nil {
-				nodeCtx, stop := context.WithCancelCause(ctx)
-				l := &listener{stop: stop}
-				listeners[node] = l
-				keys := pending.on(node, layout.Owner)
-				running.Go(func() { s.listen(nodeCtx, node, &l.tail, keys) })
+			if listeners[node] != nil {
+				continue
 			}
+			replication := s.servers.Replication(node)
+			nodeCtx, stop := context.WithCancelCause(ctx)
+			l := &listener{
+				sub: s, node: node, stop: stop, echoes: pending.on(node, layout.Owner),
+				outage: outage{last: deposed[replication.Primary], replication: replication},
+			}
+			delete(deposed, replication.Primary)
+			listeners[node] = l
+			running.Go(func() { l.run(nodeCtx) })
 		}
 		pending = pending.on(nil, layout.Owner)
 		select {
@@ -89,7 +95,33 @@ func (s *Subscriber) Run(ctx context.Context) {
 	}
 }
 
-// Streams returns the live streams, and before them the ended ones that may still hold uncommitted events.
+func (s *Subscriber) add(stream *Stream) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.streams = append(s.streams, stream)
+}
+
+func (s *Subscriber) setProblem(node *topology.Node, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		delete(s.problems, node)
+	} else {
+		s.problems[node] = err
+	}
+}
+
+// makeRoom keeps the events of a live stream's primary within maxBuffered. Ended streams give up their newest,
+// which only widens the gap that follows them.
+func (s *Subscriber) makeRoom(live *Stream, size int) {
+	for _, stream := range s.Streams() {
+		if stream != live && stream.Node == live.Node {
+			size += stream.truncate(max(0, maxBuffered-size))
+		}
+	}
+}
+
+// Streams returns the live streams, and the ended ones that may still hold uncommitted events, oldest first.
 func (s *Subscriber) Streams() []*Stream {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,7 +138,9 @@ func (s *Subscriber) Forget(stream *Stream) {
 // Follow is what a standby does with the cursor: it forgets the events that the writer has committed.
 func (s *Subscriber) Follow(cursor map[string]topology.Position) {
 	for _, stream := range s.Streams() {
-		if ended := stream.Err() != nil; !stream.Seek(cursor[stream.Node.ID]) && ended {
+		ended, position := stream.Err() != nil, cursor[stream.Node.ID]
+		found := stream.Seek(position)
+		if ended && !found && !stream.StartsAfter(position) {
 			s.Forget(stream)
 		}
 	}
@@ -121,68 +155,13 @@ func (s *Subscriber) Hearing() (whole bool, err error) {
 	whole = true
 	for _, node := range layout.Primaries {
 		i := slices.IndexFunc(s.streams, func(stream *Stream) bool { return stream.Node == node && stream.Err() == nil })
+		problem := cmp.Or(s.problems[node], errStarting)
 		if i >= 0 {
-			whole = whole && s.streams[i].Positioned()
-		} else if layout.Serves(node) {
-			return false, fmt.Errorf("not hearing Redis at %s: %w", node.Addr, cmp.Or(s.problems[node], errStarting))
+			whole, problem = whole && s.streams[i].Positioned(), s.streams[i].Stall()
+		}
+		if problem != nil && layout.Serves(node) {
+			return false, fmt.Errorf("not hearing Redis at %s: %w", node.Addr, problem)
 		}
 	}
 	return whole, nil
-}
-
-// listen runs one stream after another on node. keys are those that its predecessor expired last.
-func (s *Subscriber) listen(ctx context.Context, node *topology.Node, t *tail, keys echoes) {
-	trouble := loop.Trouble{Log: s.log.With("server", node.Addr), Failing: "not hearing Redis", Fixed: "hearing Redis again"}
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.problems, node)
-	}()
-	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
-		pause = min(2*pause+10*time.Millisecond, CanaryInterval/2)
-		keys = keys.silence(ctx, node)
-		err := s.runStream(ctx, node, t, func() {
-			trouble.Report(ctx, nil)
-			pause, keys = 0, nil
-		})
-		trouble.Report(ctx, err)
-		s.mu.Lock()
-		s.problems[node] = err
-		s.mu.Unlock()
-		s.servers.Doubt()
-		s.News.Raise()
-	}
-}
-
-// runStream returns why the stream ended. Others see the stream only once a canary has proven it.
-func (s *Subscriber) runStream(ctx context.Context, node *topology.Node, t *tail, proven func()) error {
-	stream := &Stream{Node: node, sub: s, tail: t, id: rand.Text()[:12], awaited: map[string]chan int64{}, hurry: loop.NewSignal()}
-	stream.markChannel = topology.OwnKey(s.name, "marks:"+node.ID)
-	stream.ownCh = topology.OwnKey(s.name, "listener:"+stream.id)
-	stream.ended, stream.end = context.WithCancelCause(ctx)
-
-	var receiver sync.WaitGroup
-	defer receiver.Wait()
-	var w *wire
-	_, err := node.Time(ctx) // events are stamped by the node's clock from the first on
-	if err == nil {
-		w, err = stream.subscribe(ctx)
-	}
-	if err == nil {
-		receiver.Go(func() { stream.receive(w) })
-		err = stream.check(ctx)
-	}
-	if err == nil {
-		s.mu.Lock()
-		s.streams = append(s.streams, stream)
-		s.mu.Unlock()
-		s.News.Raise()
-		proven()
-	}
-	// The pause comes second: a proof counts only if it is clearly later than the round that asked for it.
-	for err == nil && stream.hurry.Wait(stream.ended, CanaryInterval) && loop.Sleep(stream.ended, CanaryInterval/50) {
-		err = stream.check(ctx)
-	}
-	stream.end(err)
-	return stream.Err()
 }

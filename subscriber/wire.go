@@ -3,7 +3,6 @@ package subscriber
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -20,6 +19,12 @@ const readSize = 64 << 10
 
 // message is something published on a channel. Both strings are parts of one larger one.
 type message struct{ channel, payload string }
+
+// refusal is an error reply. It implements redis.Error.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) RedisError()     {}
 
 // wire is a subscribed connection. Every write to Redis sends events here, routed or not, and go-redis's
 // PubSub allocates six times for each. It also reconnects by itself, which a stream must never do.
@@ -90,7 +95,7 @@ func (w *wire) parse(text string) (rest string, err error) {
 		case parts[0] == "subscribe":
 			w.subscribed = true
 		case strings.HasPrefix(head, "-"):
-			return rest, errors.New(head[1:])
+			return rest, refusal(head[1:])
 		case head != "+OK":
 			return rest, fmt.Errorf("unexpected reply %.40q", text)
 		}
