@@ -78,6 +78,7 @@ func checkGap(t *testing.T, w *world, begin, end func()) {
 		assert.Equal(t, "recovered", m.Cause, key)
 		assert.Equal(t, payloadOf(key), m.Body, key)
 		assert.Equal(t, due, m.Due, key)
+		assert.Equal(t, "possible", m.Stale, key)
 	}
 	w.ledger.WaitForgotten("t:cancelled", "t:persisted")
 	w.ledger.WaitRecorded("t:adopted")
@@ -87,6 +88,8 @@ func checkGap(t *testing.T, w *world, begin, end func()) {
 	w.expire("t:moved", "t:adopted", "t:untouched")
 	w.wantOnce("t:moved", "t:adopted", "t:untouched", "t:due", "t:deleted-and-due")
 	assert.Equal(t, "expired", w.stream.Want("t:moved").Cause)
+	assert.Empty(t, w.stream.Want("t:untouched").Stale, "it has been read again")
+	assert.EqualValues(t, 2, w.bridge.Metric(uncertain), "the moved and the persisted one may have expired and been set again")
 	assert.Equal(t, "edited in the gap", w.fire("t:edited").Body)
 	w.bridge.WaitMetric(1, "ttlbridge_gaps_total")
 	assert.Greater(t, w.bridge.LogCount("gap"), logged)

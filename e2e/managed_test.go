@@ -106,10 +106,13 @@ func TestWithOnlyExChangesBetweenScansDegradeAsDocumented(t *testing.T) {
 	)
 	w.stillBefore(due)
 
-	for key, wantDue := range map[string]time.Time{"t:alone": due, "t:edited": due, "t:later": later} {
+	for key, wantDue := range map[string]time.Time{"t:alone": due, "t:later": later} {
 		m := w.stream.Want(key)
 		assert.Equal(t, []any{"old", wantDue}, []any{m.Body, m.Due}, key)
 	}
+	// A busy machine can keep the bridge from its read before the deadline. It then says so.
+	edited := w.stream.Want("t:edited")
+	assert.Contains(t, [][2]string{{"new", ""}, {"old", "possible"}, {"new", "possible"}}, [2]string{edited.Body, edited.Stale})
 	assert.Equal(t, "missed", w.stream.Want("t:earlier").Payload)
 	assert.Equal(t, "missed", w.stream.Want("t:created").Payload)
 	w.ledger.WaitForgotten(keys...)

@@ -74,6 +74,7 @@ func newServers(t *testing.T, redisArgs ...string) *world {
 
 func worldOf(t *testing.T, server *testkit.Redis, nats *testkit.NATS) *world {
 	t.Helper()
+	testkit.Binary(t) // before any deadline is set: building it can take longer
 	w := &world{t: t, redis: server, nats: nats, redisURL: server.URL(), natsURL: nats.URL(), stream: nats.ReadStream("TTLBRIDGE")}
 	w.use(server.Client)
 	return w
@@ -192,9 +193,11 @@ func (w *world) catchUp() {
 }
 
 // calls returns how often Redis has run a command.
-func (w *world) calls(name string) (n int) {
+func (w *world) calls(name string) int { return w.callsOn(w.redis, name) }
+
+func (w *world) callsOn(server *testkit.Redis, name string) (n int) {
 	w.t.Helper()
-	_, rest, _ := strings.Cut(fmt.Sprint(w.redis.Do("INFO", "commandstats")), "cmdstat_"+name+":calls=")
+	_, rest, _ := strings.Cut(fmt.Sprint(server.Do("INFO", "commandstats")), "cmdstat_"+name+":calls=")
 	_, err := fmt.Sscanf(rest, "%d", &n)
 	require.NoError(w.t, err)
 	return n
