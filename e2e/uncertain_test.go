@@ -62,6 +62,21 @@ func TestALifeThatEndsWhileRedisIsDownFiresAlthoughItsKeyIsSetAgain(t *testing.T
 	w.wantNone("t:moved")
 }
 
+func TestCommandsThatRedisReplaysWhileItLoadsAreNotTakenForNewOnes(t *testing.T) {
+	t.Parallel()
+	w := newServers(t, "--appendonly", "yes", "--appendfsync", "no", flagsArg, fullFlags, "--key-load-delay", "100")
+	w.startBridge()
+	w.pipeline(command{"SET", "t:a", "cancelled", "EX", hour}, command{"DEL", "t:a"})
+	w.each(numbered("x:", 6000), func(_ int, key string) command { return command{"SET", key, ""} }) // for a slow load
+	due := w.recordSoon("t:a")
+	w.redis.Kill()
+	time.Sleep(time.Until(due)) // The length of the outage.
+	w.redis.Start()
+
+	w.wantOnce("t:a")
+	assert.Zero(t, w.bridge.Metric(uncertain))
+}
+
 func TestAHeartbeatBehindABrokenLinkDoesNotFireBecauseRedisRestartedMeanwhile(t *testing.T) {
 	t.Parallel()
 	w := newServers(t, "--appendonly", "yes", "--appendfsync", "no")

@@ -122,6 +122,10 @@ func (s *Stream) subscribe(ctx context.Context) (*wire, error) {
 		return nil, err
 	}
 	s.startsAt = now
+	// While it loads an append-only file, Redis announces the old commands as if they were new. It then refuses scripts.
+	if err := s.Node.Client.EvalRO(ctx, "return 1", nil).Err(); err != nil {
+		return nil, err
+	}
 	channels := []string{s.markChannel, s.ownCh}
 	for name := range kinds {
 		channels = append(channels, s.sub.channelPrefix+name)

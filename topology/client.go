@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"syscall"
 	"time"
@@ -27,7 +28,7 @@ func newClient(o redis.Options, addr string) *redis.Client {
 	o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
 		if err != nil {
-			return failedConn{err}, nil
+			return failedConn{fmt.Errorf("%w", err)}, nil // go-redis strips one layer, which would be the address
 		}
 		if secure, ok := conn.(*tls.Conn); ok {
 			return checkableTLS{secure}, nil
