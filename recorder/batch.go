@@ -13,6 +13,7 @@ type passage struct {
 	node    *topology.Node
 	events  []subscriber.Event
 	vouched int64      // up to this Seq, the node is known to have been a primary
+	demoted bool       // it is known to be none now
 	gap     ledger.Gap // the last one before the events
 }
 
@@ -150,8 +151,10 @@ func (r *Recorder) applyEvents(w *world, end ender) {
 	places := r.batch.places
 	for _, p := range r.batch.passages {
 		for i := range p.events {
-			s, e, doubtful := &r.batch.sheets[places[i]], &p.events[i], p.events[i].Seq > p.vouched
+			s, e := &r.batch.sheets[places[i]], &p.events[i]
 			t, expired := &s.after, e.Kind == subscriber.Expired
+			// Only a successor's clock can make an expiry arrive before the deadline.
+			doubtful := e.Seq > p.vouched && (p.demoted || e.At > t.Due)
 			if expired && s.subject == "" {
 				continue // the route has just gone; if it returns, the timer is recovered
 			}

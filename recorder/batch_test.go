@@ -30,3 +30,16 @@ func TestASourcesExpiryDoesNotTakeTheBodyOfALifeThatWasJustMovedOnTheTarget(t *t
 		assert.Equal(t, node == source, r.batch.sheets[0].after.Recorded)
 	}
 }
+
+func TestADeleteJustBeforeTheDeadlineAndAGapCancelsUnlessItsServerWasDemoted(t *testing.T) {
+	for demoted, want := range map[bool]ending{false: quiet, true: fires} {
+		r, w := &Recorder{}, worldAt(2000)
+		w.gapEnd, w.settled = 1500, false
+		r.batch.reset()
+		r.batch.addEvents(passage{demoted: demoted, events: []subscriber.Event{{Key: "k", Kind: subscriber.Removed, At: 990, Seq: 1}}})
+		r.batch.sheets[0] = sheet{after: recorded(1000), subject: "s"}
+		r.applyEvents(w, func(int, ending, ledger.Firing) {})
+		_, how := w.read(&r.batch.sheets[0].after, &reading{presence: missing})
+		assert.Equal(t, want, how)
+	}
+}

@@ -106,7 +106,7 @@ func (r *Recorder) apply(ctx context.Context, reach reach, w *world) error {
 			}
 			stream.Seek(r.cursor.Positions[id]) // frees the events
 		}
-		r.batch.addEvents(passage{stream.Node, events, stream.Vouched(), reach.gap})
+		r.batch.addEvents(passage{stream.Node, events, stream.Vouched(), stream.Demoted(), reach.gap})
 		last := &events[len(events)-1]
 		moveTo(last.Seq, r.cursor.Positions[id].NotBefore, max(last.At, reach.mark.Time))
 	}

@@ -88,7 +88,7 @@ func (s *Stream) await(m *Mark) error {
 	micros, err := m.cmd.Int64()
 	switch {
 	case redis.IsReadOnlyError(err):
-		s.end(errors.New("the server has become a replica"))
+		s.end(errNotPrimary)
 	case redis.HasErrorPrefix(err, notSubscribed):
 		s.awaitSilence(nil, lastWords)
 		s.end(err)
@@ -150,6 +150,9 @@ func (s *Stream) Vouched() int64 {
 	defer s.mu.Unlock()
 	return s.vouched
 }
+
+// Demoted reports whether the stream has ended because its server is no longer a primary.
+func (s *Stream) Demoted() bool { return errors.Is(s.Err(), errNotPrimary) }
 
 // Seek forgets what lies before p, and reports whether the stream has everything after it.
 func (s *Stream) Seek(p topology.Position) bool {
