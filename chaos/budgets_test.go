@@ -59,7 +59,7 @@ type extent struct {
 	loaded span
 	timers int
 	struck int   // the number of faults
-	paused int64 // for how long the machine stood still
+	paused int64 // for how long the machine stood still during the load
 }
 
 func (b budget) limit(e extent) int {

@@ -117,7 +117,7 @@ func run(t *testing.T, s setup, size size, seed uint64) figures {
 	r.atEnd = w.checkGoroutines(r.atStart)
 	w.checkGapsAreLogged()
 	r.logs = w.readLogs(r.loaded.from)
-	r.paused = w.completeLog(r.logs, bursts, &seen).length()
+	r.paused = w.completeLog(r.logs, bursts, &seen).lengthWithin(r.loaded)
 	r.timeline, r.bursts = newTimeline(w.log), len(bursts)
 	r.stories = w.stories(r.loaded)
 	r.timers = countTimers(r.stories)

@@ -360,7 +360,7 @@ func TestABridgeCannotStretchItsOwnExcuses(t *testing.T) {
 		"only a stall":       {"", 100, nil, span{4000, 6350}, span{}, span{}},
 	} {
 		done := 6000 + c.took
-		e := &effect{fault: fault{span: span{4000, done + 400}, cause: c.cause}, stalls: untilRecovered, answered: 6000, ready: done}
+		e := &effect{fault: fault{span: during, cause: c.cause}, turn: span{4000, done + 400}, stalls: untilRecovered, answered: 6000, ready: done}
 		logs := bridgeLogs{gapsNoticed: []int64{done}, gapEnds: []int64{done}, scans: []int64{done}}
 		e.bound(logs, c.pauses)
 		e.boundScan(logs, spans{e.stall})
@@ -371,7 +371,7 @@ func TestABridgeCannotStretchItsOwnExcuses(t *testing.T) {
 	unlogged.bound(bridgeLogs{}, nil)
 	require.Zero(t, unlogged.gap, "a gap that no bridge has logged")
 
-	slowTakeover := &effect{fault: fault{span: span{4000, 60_000}, outage: during}, stalls: untilTakeover, answered: 6000}
+	slowTakeover := &effect{fault: fault{span: during, outage: during}, turn: span{4000, 60_000}, stalls: untilTakeover, answered: 6000}
 	slowTakeover.bound(bridgeLogs{takeovers: []int64{50_000}}, nil)
 	require.Equal(t, span{4000, 4000 + takeoverAllowance}, slowTakeover.stall)
 }

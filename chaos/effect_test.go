@@ -43,6 +43,9 @@ type effect struct {
 	// hold is how long the fault is left before it is healed. An injector may change it.
 	hold time.Duration
 
+	// turn reaches to the start of the next fault. What the bridges log in it is put down to this one.
+	turn span
+
 	stalls              stalling
 	hitsRedis, hitsNATS bool
 
@@ -95,7 +98,7 @@ func (e *effect) bound(logs bridgeLogs, pauses spans) {
 	if e.hitsNATS {
 		e.holdup = span{e.from, pauses.after(e.answered, natsAllowance)}
 	}
-	takeovers, gaps := within(logs.takeovers, e.span), within(logs.gapsNoticed, e.span)
+	takeovers, gaps := within(logs.takeovers, e.turn), within(logs.gapsNoticed, e.turn)
 	switch e.stalls {
 	case untilTakeover:
 		resumed := e.answered
@@ -122,7 +125,7 @@ func (e *effect) boundScan(logs bridgeLogs, stalls spans) {
 	if !e.gap.exists() {
 		return
 	}
-	noticed := slices.Max(within(logs.gapsNoticed, e.span))
+	noticed := slices.Max(within(logs.gapsNoticed, e.turn))
 	e.scan = span{e.gap.to, stalls.after(e.stall.to, scanAllowance)}
 	if scans := within(logs.scans, span{noticed, e.scan.to}); len(scans) > 0 {
 		e.scan.to = max(e.gap.to, scans[0])

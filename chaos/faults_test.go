@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -90,7 +91,7 @@ func (w *world) stray(what string, settings ...string) injector {
 		e.hold = between(e.rng, 3000, 4500)
 		stray := w.startBridge(0, settings...)
 		w.strays = append(w.strays, stray)
-		stray.WaitStatus("/healthz", 200)
+		stray.WaitStatus("/healthz", http.StatusOK)
 		return stray.Stop
 	}}
 }
@@ -177,6 +178,9 @@ func (w *world) useNATSCluster() {
 	hasLeader := func() bool {
 		ctx, cancel := context.WithTimeout(w.t.Context(), time.Second/2)
 		defer cancel()
+		if _, err := js.AccountInfo(ctx); err != nil { // it needs the cluster's own leader, as a bridge that starts does
+			return false
+		}
 		stream, err := js.Stream(ctx, streamName)
 		return err == nil && stream.CachedInfo().Cluster.Leader != ""
 	}

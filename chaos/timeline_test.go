@@ -53,6 +53,13 @@ func (all spans) length() (sum int64) {
 	return sum
 }
 
+func (all spans) lengthWithin(part span) (sum int64) {
+	for _, s := range all {
+		sum += max(0, min(s.to, part.to)-max(s.from, part.from))
+	}
+	return sum
+}
+
 // after returns when an allowance that starts at from is used up, if the clock stands still during the spans.
 func (all spans) after(from, allowance int64) int64 {
 	next := sort.Search(len(all), func(i int) bool { return all[i].to > from })

@@ -105,6 +105,7 @@ func (w *world) strike(n int) {
 	w.waitReady()
 	e.to = now()
 	time.Sleep(between(w.rng, 500, 3000))
+	e.turn = span{e.from, now()}
 }
 
 // draw deals a fault. What it returns starts and heals that, and notes the times.
