@@ -143,7 +143,9 @@ func TestTheOldInstanceStaysIfTheNewOneNeverGetsReady(t *testing.T) {
 	s.configure("TTLBRIDGE_REDIS_URL=redis://" + testkit.FreeAddr(t)) // it runs, but is not ready
 	assert.Contains(t, s.install("1"), standby+" did not become ready")
 	s.configure("TTLBRIDGE_ROUTES=wrong") // it exits
-	s.await(func() bool { return strings.HasPrefix(s.property(standby, "StatusText"), "not ready: waiting for Redis") }, "the reason")
+	s.await(func() bool {
+		return strings.HasPrefix(s.property(standby, "StatusText"), "not ready: waiting for Redis")
+	}, "the reason")
 	s.run(1, s.path("/bin/ttlbridge-restart"))
 	s.running[standby].bridge.Wait()
 	require.Same(t, old, s.running[first])
