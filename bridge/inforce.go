@@ -93,14 +93,7 @@ func (b *bridge) logDisputes(l *lease, running []ledger.Instance) {
 
 // enforce records what the writer serves by now.
 func (b *bridge) enforce(ctx context.Context, l *lease) error {
-	serving, nats := l.writer.serving.Load(), l.state.NATS
-	own := b.destination.own()
-	unnamed := nats == ledger.NATS{}
-	unproven := nats.Stream == "" && nats.Address == own.Address
-	abandoned := time.Since(l.natsUsed) > natsTenure && b.destination.survey.Load() != nil
-	if unnamed || unproven || abandoned {
-		nats = own
-	}
+	serving, nats := l.writer.serving.Load(), b.natsToRecord(l)
 	if serving == nil || serving.ID == l.state.Settings && l.state.Stores(serving.ID) && nats == l.state.NATS {
 		return nil
 	}
@@ -110,6 +103,22 @@ func (b *bridge) enforce(ctx context.Context, l *lease) error {
 		return nil
 	}
 	return err
+}
+
+// natsToRecord returns the bridge's NATS, which becomes the writer's only where there is no other claim.
+func (b *bridge) natsToRecord(l *lease) ledger.NATS {
+	recorded, own := l.state.NATS, b.destination.own()
+	if b.destination.survey.Load() == nil { // its URL may lead nowhere
+		return recorded
+	}
+	unnamed := recorded == ledger.NATS{}
+	knownOnlyByURL := recorded.Stream == "" && recorded.Address == own.Address
+	// A bare `ttlbridge` is more likely a mistake than a move to another NATS, however long it runs alone.
+	abandoned := time.Since(l.natsUsed) > natsTenure && len(b.cfg.Subjects()) > 0
+	if unnamed || knownOnlyByURL || abandoned {
+		return own
+	}
+	return recorded
 }
 
 // unready returns why a key set now would not be safe, as far as the lease and the settings are concerned.

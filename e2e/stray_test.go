@@ -75,6 +75,14 @@ func TestAStrayOnAnotherNATSDoesNotLeadEvenWhenItIsTheOldest(t *testing.T) {
 	w.fence()
 }
 
+func TestAStrayWithoutNATSGivesTheLeaseUpEvenIfItStartedFirst(t *testing.T) {
+	t.Parallel()
+	w := newServers(t)
+	w.launch("TTLBRIDGE_NATS_URL=nats://" + testkit.FreeAddr(t)).WaitLog(settingsChanged)
+	w.startBridge()
+	w.fence()
+}
+
 func TestAStrayThatMayNotPublishGivesTheLeaseUp(t *testing.T) {
 	t.Parallel()
 	w := newGuardedServers(t, natsDenying("publish", "timers.>"))
