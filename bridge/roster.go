@@ -45,7 +45,7 @@ func (r *roster) observe(state ledger.State, now time.Time) {
 	if first {
 		r.members = map[string]*member{}
 	}
-	step := time.Duration(state.Now-r.redisNow).Abs() * time.Millisecond
+	step := time.UnixMilli(state.Now).Sub(time.UnixMilli(r.redisNow)).Abs()
 	steady := !first && state.ID == r.ledgerID && now.Sub(r.readAt) <= interruption && step <= interruption
 	r.readAt, r.redisNow, r.ledgerID = now, state.Now, state.ID
 	if !steady {

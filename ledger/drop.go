@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"slices"
 )
 
 //go:embed drop.lua
@@ -11,7 +12,7 @@ var dropSource string
 
 var dropScript = newScript(dropSource)
 
-// dropBatch is how many timers one request looks at or removes, which keeps each of Redis's pauses near a millisecond.
+// dropBatch is about how many timers one request looks at or removes, which keeps each of Redis's pauses near a millisecond.
 const dropBatch = 256
 
 // Drop removes the timers whose keys are chosen, and returns how many. It needs no lease, and is safe beside a writer.
@@ -38,12 +39,18 @@ func (l *Ledger) Drop(ctx context.Context, settings string, chosen func(key stri
 // eachMember calls do with the chosen members of a sorted set. It collects full batches, as each costs the writer a reload.
 func (l *Ledger) eachMember(ctx context.Context, set table, chosen func(string) bool, do func(members []string) error) error {
 	var batch []string
-	members := l.servers.Client().ZScan(ctx, l.keys[set], 0, "", dropBatch).Iterator()
-	for isScore := false; members.Next(ctx); isScore = !isScore {
-		if !isScore && chosen(members.Val()) {
-			batch = append(batch, members.Val())
+	for cursor, more := uint64(0), true; more; {
+		pairs, next, err := l.servers.Client().ZScan(ctx, l.keys[set], cursor, "", dropBatch).Result()
+		if err != nil {
+			return err
 		}
-		if len(batch) < dropBatch {
+		cursor, more = next, next != 0
+		for pair := range slices.Chunk(pairs, 2) {
+			if chosen(pair[0]) {
+				batch = append(batch, pair[0])
+			}
+		}
+		if len(batch) == 0 || len(batch) < dropBatch && more {
 			continue
 		}
 		if err := do(batch); err != nil {
@@ -51,10 +58,7 @@ func (l *Ledger) eachMember(ctx context.Context, set table, chosen func(string) 
 		}
 		batch = nil
 	}
-	if members.Err() != nil || len(batch) == 0 {
-		return members.Err()
-	}
-	return do(batch)
+	return nil
 }
 
 func (l *Ledger) drop(ctx context.Context, settings string, keys []string) (int64, error) {
