@@ -8,12 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/ttlbridge/ttlbridge/internal/loop"
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
 const (
-	// retryPause is the wait before a server that did not answer is asked again. It adds to every gap and stall.
+	// retryPause is the wait before a server that could not answer is asked again. It adds to every gap and stall.
 	retryPause = 40 * time.Millisecond
 	// refusedPause is the longest wait before a server that has refused a subscription is asked again.
 	refusedPause = 500 * time.Millisecond
@@ -46,7 +48,7 @@ func (l *listener) run(ctx context.Context) {
 		switch {
 		case proven:
 			pause = time.Millisecond
-		case isUnreachable(err):
+		case isUnreachable(err), redis.IsLoadingError(err), redis.HasErrorPrefix(err, "BUSY"):
 			pause = retryPause
 		default:
 			pause = min(2*pause+10*time.Millisecond, refusedPause)
