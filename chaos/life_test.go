@@ -100,7 +100,7 @@ func (l life) outdated() (states []op) {
 // neverReadable reports whether a state came and went while no bridge had any Redis to read.
 func (l life) neverReadable(state op, replaced int64) bool {
 	return l.anyFault(func(f *fault) bool {
-		return f.cause != failover && f.outage.contains(state.at) && f.outage.contains(replaced)
+		return f.gap.exists() && f.cause != failover && f.outage.contains(state.at) && f.outage.contains(replaced)
 	})
 }
 
