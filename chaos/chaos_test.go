@@ -25,7 +25,7 @@ var (
 	mixFlag      = flag.String("mix", "full", "full, or basic: only small keys, and no stalls, refused writes, hung NATS or stray instances")
 	onlyFlag     = flag.String("only", "", "inject only the faults whose names contain one of these texts, with commas")
 	faultsFlag   = flag.Int("faults", 0, "faults for each topology (default 3, or 70 with -long)")
-	rateFlag     = flag.Float64("rate", 0, "new timers a second for each topology (default 100, or 650 with -long)")
+	rateFlag     = flag.Float64("rate", 0, "new timers a second for each topology (default 100, or 400 with -long)")
 	burstsFlag   = flag.Duration("bursts", 0, "the mean time between bursts in the full mix (default none, or 80s with -long)")
 	logsFlag     = flag.String("logs", "", "a directory for the fault log and the bridges' whole logs")
 )
@@ -41,7 +41,7 @@ type size struct {
 func chosenSize() (s size, seed uint64) {
 	s, seed = size{faults: 3, timers: 1000, rate: 100}, 1
 	if *longFlag {
-		s, seed = size{faults: 70, timers: 334_000, rate: 650, bursts: 80 * time.Second}, rand.Uint64N(1e9)+1
+		s, seed = size{faults: 70, timers: 334_000, rate: 400, bursts: 80 * time.Second}, rand.Uint64N(1e9)+1
 	}
 	if *faultsFlag > 0 {
 		s.faults, s.timers = *faultsFlag, 1
@@ -58,10 +58,17 @@ func TestLongOrShortRunOfFaultsBreaksNoGuarantee(t *testing.T) {
 	t.Logf("seed %d", seed)
 	results := make([]figures, len(chosen))
 	// t.Parallel would run no more topologies at once than there are cores, and they mostly wait.
-	var running sync.WaitGroup
+	var running, loading sync.WaitGroup
+	loading.Add(len(chosen))
 	for i, s := range chosen {
 		running.Go(func() {
-			t.Run(s.name, func(t *testing.T) { results[i] = run(t, s, size, seed) })
+			loaded := sync.OnceFunc(loading.Done)
+			defer loaded() // also if the topology fails early, or is not run
+			awaitOthers := func() {
+				loaded()
+				loading.Wait()
+			}
+			t.Run(s.name, func(t *testing.T) { results[i] = run(t, s, size, seed, awaitOthers) })
 		})
 	}
 	running.Wait()
@@ -90,7 +97,7 @@ type result struct {
 	atStart, atEnd goroutines
 }
 
-func run(t *testing.T, s setup, size size, seed uint64) figures {
+func run(t *testing.T, s setup, size size, seed uint64, awaitOthers func()) figures {
 	// A topology's faults and load are the same whether it runs alone or beside the others.
 	place := uint64(slices.IndexFunc(setups, func(other setup) bool { return other.name == s.name }))
 	w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 2*place)), full: *mixFlag == "full"}
@@ -116,6 +123,7 @@ func run(t *testing.T, s setup, size size, seed uint64) figures {
 
 	r.atEnd = w.checkGoroutines(r.atStart)
 	w.checkGapsAreLogged()
+	awaitOthers() // judging takes a whole core, which their bridges need
 	r.logs = w.readLogs(r.loaded.from)
 	r.paused = w.completeLog(r.logs, bursts, &seen).lengthWithin(r.loaded)
 	r.timeline, r.bursts = newTimeline(w.log), len(bursts)

@@ -198,6 +198,8 @@ func TestCheckerExcusesOnlyWhatAGapHides(t *testing.T) {
 		"one event for two lives": {redisDown, ops{due5000, did(set, 5900, 6100, "b")},
 			firings{expired(6100, 6101, "")}, verdict{setAgainInGap, missedLate}},
 		"moved as Redis went down": {redisDown, ops{due5000, did(move, 4000, 9000, "a")}, firings{recoveredFirst, expired(9000, 9001, "a")}, verdict{movedInGap}},
+		"moved at its deadline, as Redis went down": {redisDown, ops{did(set, 1000, 3995, "a"), did(move, 3995, 9000, "a")},
+			firings{recovered(3995, 6001, "a"), expired(9000, 9001, "a")}, verdict{movedInGap}},
 		"moved while no bridge ran, and fired twice": {gap, ops{due5000, did(move, 4000, 9000, "a")},
 			firings{recoveredFirst, expired(9000, 9001, "a")}, verdict{doubled}},
 

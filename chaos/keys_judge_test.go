@@ -82,7 +82,7 @@ func (l life) movedAsRedisWentDown(f firing) bool {
 		replaced := l.own[i+1]
 		wentDown := func(fault *fault) bool {
 			redisWasDown := fault.cause == restart || fault.deposed == replaced.node
-			return redisWasDown && l.hides(fault, replaced.at) && replaced.at <= fault.outage.from && fault.gap.contains(state.due)
+			return redisWasDown && l.hides(fault, replaced.at) && replaced.at <= fault.outage.from && l.hides(fault, state.due)
 		}
 		if f.recovered() && f.due == state.due && f.due != replaced.due && f.stored >= f.due && l.anyFault(wentDown) {
 			return true
