@@ -93,7 +93,7 @@ func TestWithOnlyExTimersAreFoundByScans(t *testing.T) {
 func TestWithOnlyExChangesBetweenScansDegradeAsDocumented(t *testing.T) {
 	t.Parallel()
 	w := newServers(t, flagsArg, "Ex", "--rename-command", "CONFIG", "")
-	keys := []string{"t:alone", "t:deleted", "t:persisted", "t:later", "t:earlier", "t:edited"}
+	keys := []string{"t:alone", "t:deleted", "t:persisted", "t:later", "t:earlier"}
 	due := w.redis.Now().Add(soon + time.Second)
 	later := due.Add(time.Second)
 	w.each(keys, func(_ int, key string) command { return command{"SET", key, "old", "PXAT", due.UnixMilli()} })
@@ -102,7 +102,7 @@ func TestWithOnlyExChangesBetweenScansDegradeAsDocumented(t *testing.T) {
 	w.pipeline(
 		command{"DEL", "t:deleted"}, command{"PERSIST", "t:persisted"},
 		command{"PEXPIREAT", "t:later", later.UnixMilli()}, command{"PEXPIRE", "t:earlier", shortTTL},
-		command{"SET", "t:edited", "new", "KEEPTTL"}, command{"SET", "t:created", "new", "PX", 100},
+		command{"SET", "t:created", "new", "PX", 100},
 	)
 	w.stillBefore(due)
 
@@ -110,13 +110,32 @@ func TestWithOnlyExChangesBetweenScansDegradeAsDocumented(t *testing.T) {
 		m := w.stream.Want(key)
 		assert.Equal(t, []any{"old", wantDue}, []any{m.Body, m.Due}, key)
 	}
-	// A busy machine can keep the bridge from its read before the deadline. It then says so.
-	edited := w.stream.Want("t:edited")
-	assert.Contains(t, [][2]string{{"new", ""}, {"old", "possible"}, {"new", "possible"}}, [2]string{edited.Body, edited.Stale})
 	assert.Equal(t, "missed", w.stream.Want("t:earlier").Payload)
 	assert.Equal(t, "missed", w.stream.Want("t:created").Payload)
 	w.ledger.WaitForgotten(keys...)
 	w.wantNone("t:deleted", "t:persisted")
+}
+
+func TestWithOnlyExAValueWrittenAfterTheLastScanIsDelivered(t *testing.T) {
+	t.Parallel()
+	w := newServers(t, flagsArg, "Ex", "--rename-command", "CONFIG", "")
+	keys, first := numbered("t:", 10), w.redis.Now().Add(soon)
+	w.each(keys, func(i int, key string) command {
+		return command{"SET", key, "old", "PXAT", first.UnixMilli() + 150*int64(i)}
+	})
+	w.startBridge("TTLBRIDGE_BACKSTOP_INTERVAL=1h")
+	w.ledger.WaitRecorded(keys...)
+	w.each(keys, func(_ int, key string) command { return command{"SET", key, "new", "KEEPTTL"} })
+	w.stillBefore(first.Add(-time.Second / 4))
+
+	// A busy machine can keep the bridge from a read before the deadline. It then says so.
+	seen := map[string]int{}
+	for _, key := range keys {
+		m := w.stream.Want(key)
+		seen[m.Body+" "+m.Stale]++
+	}
+	assert.Positive(t, seen["new "], "%v", seen)
+	assert.Zero(t, seen["old "], "%v", seen)
 }
 
 func TestWithOnlyExEachDeletedTimerIsForgottenAfterOneCanary(t *testing.T) {

@@ -83,17 +83,7 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 	if err != nil {
 		return err
 	}
-	for i, key := range b.keys {
-		s := &b.sheets[i]
-		route, _ := r.Routes.Match(key)
-		s.subject, s.spent = route.Subject, r.agenda.Memo.IsSpent(key, &before[i])
-		if !s.spent {
-			s.after = before[i]
-		}
-		if w.mayBeStale && s.after.Recorded && !r.refresher.isFresh(key, s.after.Due) {
-			s.after.Body.Traits |= ledger.Stale
-		}
-	}
+	r.fillSheets(w, before)
 	var change ledger.Change
 	var uncertain []string
 	end := func(i int, how ending, f ledger.Firing) {
@@ -142,6 +132,22 @@ func (r *Recorder) commit(ctx context.Context, w *world) error {
 	r.Metrics.Uncertain.Add(float64(len(uncertain)))
 	r.uncertain.add(uncertain)
 	return nil
+}
+
+// fillSheets starts the work on each key from its stored record.
+func (r *Recorder) fillSheets(w *world, before []ledger.Timer) {
+	b := &r.batch
+	for i, key := range b.keys {
+		s := &b.sheets[i]
+		route, _ := r.Routes.Match(key)
+		s.subject, s.spent = route.Subject, r.agenda.Memo.IsSpent(key, &before[i])
+		if !s.spent {
+			s.after = before[i]
+		}
+		if w.mayBeStale && s.after.Recorded && !r.refresher.isFresh(key, s.after.Due) {
+			s.after.Body.Traits |= ledger.Stale
+		}
+	}
 }
 
 // ender is told how a life of the key at a place in the batch has ended.

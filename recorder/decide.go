@@ -87,14 +87,15 @@ var missed = ledger.Body{Payload: ledger.Missed}
 func (w *world) outlived(t *ledger.Timer, gap ledger.Gap) (ledger.Firing, ending) {
 	const explained = ledger.DeadlineChanged | ledger.Removed | ledger.Evicted | ledger.Stranded
 	unheardUntil := gap.End
-	if t.Body.Traits&ledger.Stale != 0 {
+	if t.Body.Traits&ledger.Stale != 0 { // as is every timer that was kept without a route
 		unheardUntil = max(unheardUntil, w.routedAt)
 	}
 	if !t.Recorded || t.Due > unheardUntil || t.Evicted || t.Hints&explained != 0 {
 		return ledger.Firing{}, quiet
 	}
-	// A write that was heard and not read may have removed the deadline. A key that was seen to be gone was not moved.
-	expired := t.Due <= gap.UnmovedUntil && t.Hints&ledger.ValueChanged == 0 || t.Hints&ledger.Vanished != 0
+	// A key without a route is moved unheard, and a write that was heard but not read may have removed the deadline.
+	unmoved := t.Due <= gap.UnmovedUntil && t.Due > w.routedAt && t.Hints&ledger.ValueChanged == 0
+	expired := unmoved || t.Hints&ledger.Vanished != 0
 	f := fire(t, ledger.CauseRecovered)
 	*t = ledger.Timer{}
 	if !expired {
@@ -122,7 +123,8 @@ func (w *world) hear(t *ledger.Timer, e *subscriber.Event, doubtful bool) (ledge
 			break
 		}
 		// A change of primary is a gap, and the timer is then recovered. Without a gap, this was a cancel.
-		if t.Hints |= ledger.Vanished; t.Recorded && e.At > t.Due && t.Hints&changed == 0 {
+		t.Hints |= ledger.Vanished
+		if t.Recorded && e.At > t.Due && t.Hints&changed == 0 {
 			t.Hints |= ledger.Stranded // if it is the expiry, the new primary reports it too
 		}
 	case subscriber.Evicted:
@@ -135,7 +137,8 @@ func (w *world) hear(t *ledger.Timer, e *subscriber.Event, doubtful bool) (ledge
 		if t.Evicted || t.Hints&(ledger.Removed|ledger.Evicted) != 0 {
 			t.Evicted, t.Hints = false, t.Hints&^(ledger.Removed|ledger.Evicted)|changed
 		}
-		if t.Hints |= ledger.Hints(e.Kind); !w.trusted() && e.At > t.Due+clearlyBefore && t.Recorded {
+		t.Hints |= ledger.Hints(e.Kind)
+		if !w.trusted() && e.At > t.Due+clearlyBefore && t.Recorded {
 			t.Hints |= ledger.DeadlineChanged // it has outlived the recorded deadline, so that changed in the gap
 		}
 	}
@@ -150,7 +153,8 @@ func (w *world) expire(t *ledger.Timer, e *subscriber.Event) ledger.Firing {
 		return w.expiry(&ledger.Timer{}, e)
 	}
 	f, reread := w.expiry(t, e), w.migrating && t.Unread || t.Hints&ledger.Stranded != 0
-	if *t = (ledger.Timer{}); reread {
+	*t = ledger.Timer{}
+	if reread {
 		t.Unread, t.ReadAt = true, w.now
 	}
 	return f
@@ -166,7 +170,8 @@ func (w *world) expiry(t *ledger.Timer, e *subscriber.Event) ledger.Firing {
 		f.Due = e.At
 	} else if early {
 		// Valkey reports a deadline moved into the past like this. Otherwise a write went unheard.
-		if f.Due = e.At; !w.trusted() {
+		f.Due = e.At
+		if !w.trusted() {
 			f.Body = missed
 		}
 	}
@@ -214,8 +219,8 @@ func (w *world) read(t *ledger.Timer, r *reading) (ledger.Firing, ending) {
 func (w *world) gone(t *ledger.Timer, r *reading) (ledger.Firing, ending) {
 	evicted := t.Evicted || t.Hints&ledger.Evicted != 0
 	moved := t.Hints&ledger.DeadlineChanged != 0 // to a deadline that was never read
-	unheard := !moved || !w.settled              // it can have gone in the gap
-	inGap := unheard && t.Due <= max(w.gapEnd, w.routedAt)
+	movedSinceGap := moved && w.settled          // so its old deadline says nothing about the gap
+	inGap := !movedSinceGap && t.Due <= max(w.gapEnd, w.routedAt)
 
 	f, how := ledger.Firing{}, quiet
 	switch {
@@ -281,7 +286,8 @@ func (w *world) park(t *ledger.Timer, wait int64) {
 	if !t.Recorded || t.Due >= w.now {
 		return
 	}
-	if t.Hints |= ledger.Parked; !t.Unread {
+	t.Hints |= ledger.Parked
+	if !t.Unread {
 		t.Unread, t.ReadAt = true, w.now+wait
 	}
 }

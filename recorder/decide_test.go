@@ -250,6 +250,21 @@ func TestAKeyThatOutlivesADeadlineInAGapFiresItOnlyOnEvidence(t *testing.T) {
 	}
 }
 
+func TestAKeyThatWasRenewedWhileItHadNoRouteDoesNotFireAfterAGap(t *testing.T) {
+	timer, w := recorded(1000), worldAt(5000)
+	worldAt(1001).abandon(&timer)
+	w.routedAt = 4000
+	_, how := w.outlived(&timer, ledger.Gap{End: 3000, UnmovedUntil: 2900})
+	assert.Equal(t, isUncertain, how)
+}
+
+func TestAGapThatEndedWhileTheClockWasAheadEndsNow(t *testing.T) {
+	const now, ahead = 1000, 3_601_000
+	r := &Recorder{cursor: ledger.Cursor{GapEnd: ahead, RoutedAt: 500, NodeGaps: map[string]ledger.Gap{"": {End: ahead, UnmovedUntil: ahead}}}}
+	r.followClockBack(now)
+	assert.Equal(t, ledger.Cursor{GapEnd: now, RoutedAt: 500, NodeGaps: map[string]ledger.Gap{"": {End: now}}}, r.cursor)
+}
+
 func TestATimerWithoutARouteIsKeptForADayAndRecoveredIfTheRouteReturns(t *testing.T) {
 	timer := recorded(1000)
 	for _, now := range []int64{500, 1001, 999 + keptWithoutRoute} {

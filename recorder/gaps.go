@@ -12,6 +12,9 @@ import (
 	"github.com/ttlbridge/ttlbridge/topology"
 )
 
+// clockSlack is how far, in ms, a stored time may lie ahead before Redis's clock is taken to have stepped back.
+const clockSlack = 30_000
+
 // reach is how far a round applies a stream.
 type reach struct {
 	stream *subscriber.Stream
@@ -34,6 +37,7 @@ type survey struct {
 // locate finds the cursor in each stream, and returns how far to apply each and what the streams say of the world.
 // A stream that does not reach back to the cursor means a gap. Ended streams come first, as their events are older.
 func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.Stream) ([]reach, *world, error) {
+	r.followClockBack(latestTime(l.layout))
 	s := &survey{gaps: maps.Clone(r.cursor.NodeGaps), world: &world{
 		now: r.Term.Clock().Now(), before: math.MaxInt64, provenAt: math.MaxInt64, hearsWrites: true,
 		migrating: time.Since(r.lastAsk) < migrationMemory, routedAt: r.cursor.RoutedAt,
@@ -70,6 +74,28 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 	return s.reaches, s.world, nil
 }
 
+// latestTime returns the time by the clock that is furthest ahead. It is the far future while one is unknown.
+func latestTime(layout *topology.Layout) (latest int64) {
+	for _, node := range layout.Primaries {
+		if !node.Clock.Known() {
+			return ledger.FarFuture
+		}
+		latest = max(latest, node.Clock.Now())
+	}
+	return latest
+}
+
+// followClockBack ends at the present what the cursor has in the future. Until then, every missing key would be recovered.
+func (r *Recorder) followClockBack(now int64) {
+	if max(r.cursor.GapEnd, r.cursor.RoutedAt) < now+clockSlack {
+		return
+	}
+	r.cursor.GapEnd, r.cursor.RoutedAt = min(r.cursor.GapEnd, now), min(r.cursor.RoutedAt, now)
+	for id, gap := range r.cursor.NodeGaps {
+		r.cursor.NodeGaps[id] = ledger.Gap{End: min(gap.End, now)}
+	}
+}
+
 // surveyEnded takes what an ended stream still has for the ledger.
 func (r *Recorder) surveyEnded(s *survey, stream *subscriber.Stream) {
 	position := r.cursor.Positions[stream.Node.ID]
@@ -100,7 +126,7 @@ func (r *Recorder) surveyLive(s *survey, v *visit) {
 	positioned := stream.Positioned()
 	if !stream.Seek(r.cursor.Positions[stream.Node.ID]) {
 		r.noteBreak(s, stream, positioned, v.closed.Time)
-	} else if health.DoubtedAt > r.cursor.GapEnd {
+	} else if health.DoubtedAt > r.cursor.GapEnd && health.DoubtedAt < v.closed.Time+clockSlack {
 		s.noteGap(stream.Node, ledger.Gap{End: health.DoubtedAt}, "notifications were turned off")
 	}
 	v.gap = s.gaps[stream.Node.ID]

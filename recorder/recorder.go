@@ -149,7 +149,8 @@ func (r *Recorder) resume(ctx context.Context) error {
 	if r.cursor.NodeGaps == nil {
 		r.cursor.NodeGaps = map[string]ledger.Gap{}
 	}
-	if r.cursor.Routes != r.RoutesID { // new routes adopt the keys that exist
+	// New routes adopt the keys that exist. So does an upgrade from the release that stored neither RoutedAt nor traits.
+	if r.cursor.Routes != r.RoutesID || r.cursor.RoutedAt == 0 {
 		r.cursor.Routes, r.cursor.RoutedAt = r.RoutesID, state.Now
 		r.cursor.Adopting = r.cursor.Adopting || r.cursor.Settled
 		r.cursor.Settled = false

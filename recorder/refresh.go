@@ -65,12 +65,17 @@ func (f *refresher) rest(l *ledger.Ledger, upcoming []ledger.Deadline) time.Dura
 	if len(upcoming) == 0 {
 		return time.Minute
 	}
-	return l.Clock().Until(max(f.nextAt, upcoming[0].Due-refreshLead))
+	untilStep := l.Clock().Until(f.nextAt)
+	if untilStep > 2*refreshStep*time.Millisecond { // the clock has stepped back
+		untilStep = 0
+	}
+	return max(untilStep, l.Clock().Until(upcoming[0].Due-refreshLead))
 }
 
 // noteRead is told of each key that has been read and recorded.
 func (f *refresher) noteRead(key string, due int64, w *world) {
-	if due-w.now > freshSpan || due-w.now > justBefore && !w.hearsWrites {
+	ahead := due - w.before
+	if ahead > freshSpan || ahead > justBefore && !w.hearsWrites {
 		return
 	}
 	if f.fresh == nil {

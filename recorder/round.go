@@ -38,12 +38,14 @@ func (r *Recorder) round(ctx context.Context) error {
 	l.run(ctx)
 	if len(l.probes) > 0 {
 		r.reads.Report(ctx, l.failure)
-		if r.denied = nil; redis.IsPermissionError(l.failure) {
+		r.denied = nil
+		if redis.IsPermissionError(l.failure) {
 			r.denied = l.failure
 		}
 	}
 	// Asking for more long values than fit the budget only costs time.
-	if r.readLimit = min(2*r.readLimit, batchSize); l.deferred > 0 {
+	r.readLimit = min(2*r.readLimit, batchSize)
+	if l.deferred > 0 {
 		r.readLimit = min(max(8, len(l.probes)-l.deferred), batchSize)
 	}
 
@@ -77,11 +79,13 @@ func (r *Recorder) round(ctx context.Context) error {
 			r.Subscriber.Forget(reach.stream)
 			continue
 		}
-		if reach.stream.Seek(r.cursor.Positions[reach.stream.Node.ID]); w.wantsProof {
+		reach.stream.Seek(r.cursor.Positions[reach.stream.Node.ID])
+		if w.wantsProof {
 			reach.stream.Prove()
 		}
 	}
-	if r.unexplained = w.unexplained; w.lost > 0 {
+	r.unexplained = w.unexplained
+	if w.lost > 0 {
 		r.Metrics.EvictedUnread.Add(float64(w.lost))
 		r.evictions.Do(func() {
 			r.Log.Error("Redis evicted keys before their deadlines could be read; they will not fire", "keys", w.lost)

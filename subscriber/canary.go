@@ -75,6 +75,7 @@ func (s *Stream) check(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.health.ProvenAt, s.health.HearsWrites = now.ProvenAt, now.HearsWrites
+	s.trace.heardWrites.Store(now.HearsWrites)
 	if first {
 		s.health.Since = s.Node.Clock.Now()
 	}
@@ -116,7 +117,7 @@ func (s *Stream) sendCanary(ctx context.Context) (Health, error) {
 		s.canary = canary{key: key}
 		s.mu.Unlock()
 		err = canaryScript.Run(ctx, s.Node.Client, []string{key}, 1).Err()
-		if reply := redis.Error(nil); err != nil && !errors.As(err, &reply) {
+		if err != nil && isUnreachable(err) {
 			return result, fmt.Errorf("set a canary: %w", err) // the mark would only wait as long again
 		}
 	}

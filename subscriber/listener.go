@@ -101,6 +101,7 @@ func (l *listener) runStream(ctx context.Context) (proven bool, err error) {
 			continue
 		}
 		if wasStalled {
+			l.outage.reached()
 			l.report(ctx, nil)
 		}
 		stream.hurry.Wait(stream.ended, CanaryInterval)

@@ -163,7 +163,7 @@ func (s *Stream) Seek(p topology.Position) bool {
 	s.trace.holdsCursor.Store(found && !s.truncated)
 	if found {
 		s.buffer.forget(s.marks[i].seq + p.Offset)
-		s.marks, s.positioned, s.startsAt = s.marks[i:], true, max(s.startsAt, p.NotBefore)
+		s.marks, s.positioned, s.startsAt = s.marks[i:], true, p.NotBefore
 	}
 	return found
 }

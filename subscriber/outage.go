@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"errors"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,7 @@ type trace struct {
 	heardAt atomic.Pointer[time.Time] // when its last message came
 	// holdsCursor says that it has all events after the ledger's cursor, or that they have been committed.
 	holdsCursor atomic.Bool
+	heardWrites atomic.Bool
 }
 
 // outage is what has been seen of a server since the stream before ended.
@@ -34,6 +36,7 @@ type outage struct {
 
 	replication topology.Replication // of a promoted replica, for its first stream
 	unreachable time.Time            // when the last attempt began that got no answer
+	timedOut    bool                 // an attempt was not even refused, so Redis may have been serving others
 	loading     time.Time            // likewise, that found the server loading its data
 }
 
@@ -44,6 +47,7 @@ func (o *outage) note(began time.Time, err error) {
 		o.loading = began
 	case isUnreachable(err):
 		o.unreachable = began
+		o.timedOut = o.timedOut || isTimeout(err)
 	case o.run != "":
 		o.last = nil // it refuses the bridge, and may serve others
 	}
@@ -55,11 +59,19 @@ func isUnreachable(err error) bool {
 	return !errors.As(err, &reply) && !errors.Is(err, ErrNoEvents)
 }
 
+// reached forgets the failures of a stall that has ended.
+func (o *outage) reached() { *o = outage{last: o.last, run: o.run} }
+
+func isTimeout(err error) bool {
+	var network net.Error
+	return errors.As(err, &network) && network.Timeout()
+}
+
 // downUntil returns the time, by the given clock, until which Redis took no write that the last stream did not hear.
 // It is 0 where nothing shows that. run is that of the server which is heard now.
 func (o *outage) downUntil(run topology.Run, clock *topology.Clock) int64 {
 	switch {
-	case o.last == nil:
+	case o.last == nil || !o.last.heardWrites.Load():
 		return 0
 	case o.run == "":
 		return o.untilPromotion(clock)
@@ -77,16 +89,19 @@ func (o *outage) untilPromotion(clock *topology.Clock) int64 {
 	return clock.At(o.replication.SeenAt)
 }
 
-// untilStart takes the end of the last stream for the end of the server's last run.
+// untilStart takes the end of the last stream for the end of the server's last run. That holds only if the bridge
+// was turned away from then until the server started. Otherwise the last run may have gone on unheard.
 func (o *outage) untilStart(run topology.Run, clock *topology.Clock) int64 {
 	until, surelyUp := run.Started, run.Started+1000
+	outOfTouchUntil := clock.Now()
 	if !o.unreachable.IsZero() {
-		switch unreachable := clock.At(o.unreachable); {
-		case unreachable > surelyUp+linkSlack:
-			return 0 // the link was broken, so the last run may have gone on long after the stream ended
-		case unreachable < surelyUp:
-			until = max(until, unreachable)
-		}
+		outOfTouchUntil = clock.At(o.unreachable)
+	}
+	if o.timedOut || outOfTouchUntil > surelyUp+linkSlack {
+		return 0
+	}
+	if !o.unreachable.IsZero() && outOfTouchUntil < surelyUp {
+		until = max(until, outOfTouchUntil)
 	}
 	if !o.loading.IsZero() {
 		until = max(until, clock.At(o.loading))

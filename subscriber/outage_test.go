@@ -2,6 +2,7 @@ package subscriber
 
 import (
 	"io"
+	"os"
 	"testing"
 	"time"
 
@@ -24,23 +25,29 @@ func TestRedisCountsAsDownOnlyOnEvidence(t *testing.T) {
 		now      topology.Run
 		want     int64 // 0 for no evidence
 	}{
-		"the same run":             {outage{run: "second"}, map[int64]error{9000: io.EOF}, restarted, 0},
-		"a server that hides it":   {outage{run: "first"}, nil, topology.Run{}, 0},
-		"a restart":                {outage{run: "first"}, nil, restarted, 10_000},
-		"away until it started":    {outage{run: "first"}, map[int64]error{10_600: io.EOF}, restarted, 10_600},
-		"away a little longer":     {outage{run: "first"}, map[int64]error{12_000: io.EOF}, restarted, 10_000},
-		"a broken link":            {outage{run: "first"}, map[int64]error{14_000: io.EOF}, restarted, 0},
-		"a long load":              {outage{run: "first"}, map[int64]error{40_000: refusal("LOADING Redis is loading")}, restarted, 40_000},
-		"refused meanwhile":        {outage{run: "first"}, map[int64]error{500: refusal("NOPERM")}, restarted, 0},
-		"a promotion":              {outage{replication: followed(100, 5000)}, nil, restarted, 5000},
-		"writes that went unheard": {outage{replication: followed(1000, 5000)}, nil, restarted, 0},
-		"a replica never seen":     {outage{}, nil, restarted, 0},
+		"the same run":               {outage{run: "second"}, map[int64]error{9000: io.EOF}, restarted, 0},
+		"a server that hides it":     {outage{run: "first"}, nil, topology.Run{}, 0},
+		"a restart":                  {outage{run: "first"}, map[int64]error{500: io.EOF}, restarted, 10_000},
+		"a restart just now":         {outage{run: "first"}, nil, topology.Run{ID: "second", Started: at(60_000).UnixMilli()}, 60_000},
+		"a restart long ago, unseen": {outage{run: "first"}, nil, restarted, 0},
+		"a link that drops packets":  {outage{run: "first"}, map[int64]error{500: os.ErrDeadlineExceeded, 9000: io.EOF}, restarted, 0},
+		"away until it started":      {outage{run: "first"}, map[int64]error{10_600: io.EOF}, restarted, 10_600},
+		"away a little longer":       {outage{run: "first"}, map[int64]error{12_000: io.EOF}, restarted, 10_000},
+		"a broken link":              {outage{run: "first"}, map[int64]error{14_000: io.EOF}, restarted, 0},
+		"a long load":                {outage{run: "first"}, map[int64]error{9000: io.EOF, 40_000: refusal("LOADING Redis is loading")}, restarted, 40_000},
+		"refused meanwhile":          {outage{run: "first"}, map[int64]error{500: refusal("NOPERM")}, restarted, 0},
+		"a promotion":                {outage{replication: followed(100, 5000)}, nil, restarted, 5000},
+		"writes that went unheard":   {outage{replication: followed(1000, 5000)}, nil, restarted, 0},
+		"a replica never seen":       {outage{}, nil, restarted, 0},
 	} {
-		c.outage.last = &trace{}
-		c.outage.last.heardAt.Store(&start)
+		last := &trace{}
+		c.outage.last = last
+		last.heardAt.Store(&start)
 		for ms, err := range c.failures {
 			c.outage.note(at(ms), err)
 		}
+		assert.Zero(t, c.outage.downUntil(c.now, &clock), "%s, where writes were not heard", name)
+		last.heardWrites.Store(true)
 		got := c.outage.downUntil(c.now, &clock)
 		if c.want == 0 {
 			assert.Zero(t, got, name)
