@@ -14,7 +14,7 @@ OLD_NATS := $(CURDIR)/.tools/nats-$(OLD_NATS_VERSION)/nats-server
 NFPM_VERSION := v2.45.2
 NFPM := $(CURDIR)/.tools/nfpm-$(NFPM_VERSION)/nfpm
 
-.PHONY: help build run test matrix chaos lint bench dist redis node
+.PHONY: help build run test redis8 matrix chaos lint bench dist redis node
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +30,9 @@ test: redis node ## Run all tests on real servers, with the race detector
 	@scripts/need chromium chromium
 	CGO_ENABLED=1 $(TEST) -race ./...
 	cd bench && go test .
+
+redis8: $(REDIS_8) ## Run the tests that need commands of Redis 8
+	TEST_REDIS_SERVER="$(REDIS_8)" $(TEST) -tags redis8 -run OnRedis8 ./e2e
 
 matrix: redis $(REDIS_8) $(VALKEY_9) $(OLD_NATS) ## Run the end-to-end tests and the short fault suite on Redis 7 and 8, Valkey 9 and NATS 2.10; flags go in ARGS
 	@scripts/matrix "$(REDIS_8)" "$(VALKEY_9)" "$(OLD_NATS)" $(TEST) ./topology ./e2e ./chaos $(ARGS)

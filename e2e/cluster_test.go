@@ -201,15 +201,20 @@ func TestAnOverdueKeyInAMigratingSlotFiresOnceWithItsPayload(t *testing.T) {
 	wantNoGap(t, w.bridge)
 }
 
+// cutOff lets a replica have what has been written so far, and nothing after that.
+func cutOff(replica, primary *testkit.Redis) {
+	replica.WaitInSync(primary)
+	replica.Do("CONFIG", "SET", "masterauth", "wrong")
+	replica.Do("CLIENT", "KILL", "TYPE", "master")
+}
+
 // expireWithoutReplica fires keys on primary, and leaves them overdue on its replica.
 func (w clusterWorld) expireWithoutReplica(primary *testkit.Redis, keys ...string) (replica *testkit.Redis) {
 	w.t.Helper()
 	replica = w.ReplicaOf(primary)
 	due := w.recordSoon(keys...)
-	replica.WaitInSync(primary)
 	replica.Do("DEBUG", "SET-ACTIVE-EXPIRE", 0) // as beside many other keys
-	replica.Do("CONFIG", "SET", "masterauth", "wrong")
-	replica.Do("CLIENT", "KILL", "TYPE", "master")
+	cutOff(replica, primary)
 	w.stillBefore(due)
 	w.wantOnce(keys...)
 	return replica

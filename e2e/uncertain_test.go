@@ -103,10 +103,10 @@ func TestALifeThatEndsBeforeAReplicaIsPromotedFiresAlthoughItsKeyIsSetAgain(t *t
 	primary := w.another(w.home(ledgerPrefix))
 	replica, key := w.ReplicaOf(primary), w.prefixOn(primary)+"again"
 	replica.Do("CONFIG", "SET", "cluster-replica-no-failover", "yes")
-	primary.Do("CONFIG", "SET", "repl-ping-replica-period", hour) // the last that the replica gets is then an event
 	due := w.recordSoon(key)
-	replica.WaitInSync(primary)
-	testkit.Eventually(t, func() bool { return w.callsOn(replica, "info") > 20 }, "the bridge to watch the replica")
+	// The replica's last write is well before the end, so that a busy machine cannot make the bridge see it late.
+	cutOff(replica, primary)
+	replica.WaitPast(replica.Now().Add(time.Second))
 	primary.Do("SET", key+":last", "")
 	primary.Kill()
 	require.True(t, time.Now().Before(due), "the machine is too slow for this test")
@@ -130,9 +130,8 @@ func TestAnExpiryThatWasHeardOutlivesAFailoverThatTakesTheLedgerBack(t *testing.
 	prefix := w.prefixOn(other)
 	w.redis = other
 	w.record(prefix+"before", "")
-	replica.WaitInSync(ledgerNode)
-	replica.Do("CONFIG", "SET", "masterauth", "wrong", "cluster-replica-no-failover", "yes")
-	replica.Do("CLIENT", "KILL", "TYPE", "master")
+	replica.Do("CONFIG", "SET", "cluster-replica-no-failover", "yes")
+	cutOff(replica, ledgerNode)
 	w.fence() // commits that the replica lacks
 
 	ledgerNode.Freeze()
