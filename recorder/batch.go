@@ -164,7 +164,7 @@ func (r *Recorder) applyEvents(w *world, end ender) {
 			if expired && s.subject == "" {
 				continue // the route has just gone; if it returns, the timer is recovered
 			}
-			if w.migrating && expired && t.Due >= w.after && r.arrivals.elsewhere(p.node, e.Key) {
+			if w.migrating && expired && w.ahead(t) && r.arrivals.elsewhere(p.node, e.Key) {
 				t.Hints &^= ledger.DeadlineChanged // that happened on the target, and cannot explain an expiry here
 			}
 			const ofLiveKey = subscriber.Value | subscriber.Deadline | subscriber.Removed

@@ -48,6 +48,9 @@ type world struct {
 // trusted reports whether every change to a recorded timer has been heard since it was read.
 func (w *world) trusted() bool { return w.settled && w.hearsWrites }
 
+// ahead reports whether a recorded deadline cannot have been reached yet. Redis 8 can expire a key in its very millisecond.
+func (w *world) ahead(t *ledger.Timer) bool { return t.Due > w.after }
+
 // ending is what a decision does to the life of a key.
 type ending uint8
 
@@ -147,7 +150,7 @@ func (w *world) hear(t *ledger.Timer, e *subscriber.Event, doubtful bool) (ledge
 
 // expire fires a key that was heard to expire, and ends its record.
 func (w *world) expire(t *ledger.Timer, e *subscriber.Event) ledger.Firing {
-	if w.migrating && t.Recorded && t.Due >= w.after && t.Hints&ledger.DeadlineChanged == 0 {
+	if w.migrating && t.Recorded && w.ahead(t) && t.Hints&ledger.DeadlineChanged == 0 {
 		// The record is of the key's next life, on the target. The read tells whether that is so.
 		t.Unread, t.ReadAt = true, w.now
 		return w.expiry(&ledger.Timer{}, e)
@@ -166,9 +169,9 @@ func (w *world) expiry(t *ledger.Timer, e *subscriber.Event) ledger.Firing {
 		return ledger.Firing{ID: rand.Uint64(), Due: e.At, Body: missed}
 	}
 	f := fire(t, ledger.CauseExpired)
-	if early := t.Due >= w.after; t.Hints&ledger.DeadlineChanged != 0 {
+	if t.Hints&ledger.DeadlineChanged != 0 {
 		f.Due = e.At
-	} else if early {
+	} else if w.ahead(t) {
 		// Valkey reports a deadline moved into the past like this. Otherwise a write went unheard.
 		f.Due = e.At
 		if !w.trusted() {
@@ -243,7 +246,7 @@ func (w *world) gone(t *ledger.Timer, r *reading) (ledger.Firing, ending) {
 		}
 	case moved && !w.settled && !inGap:
 		how = isUncertain // it was deleted, or it expired before its last known deadline
-	case !moved && t.Due >= w.after:
+	case !moved && w.ahead(t):
 		// It cannot have expired, so it was removed unheard.
 	case inGap: // the slowest primary's clock has yet to reach the deadline
 		w.postpone(t, min(t.Due-w.before, retryLater))

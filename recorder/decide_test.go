@@ -309,6 +309,14 @@ func TestAKeyEvictedBeforeItsDeadlineWasReadIsCountedAsLost(t *testing.T) {
 	assert.Equal(t, 1, w.lost)
 }
 
+func TestAnExpiryInTheDeadlinesOwnMillisecondEndsTheRecordedLife(t *testing.T) {
+	w, timer := worldAt(1000), recorded(1000)
+	w.migrating, w.settled = true, false
+	f, _ := w.hear(&timer, &subscriber.Event{Kind: subscriber.Expired, At: 1000}, false)
+	assert.Equal(t, ledger.Firing{ID: 7, Due: 1000, Body: ledger.Body{Data: "v"}}, f)
+	assert.Zero(t, timer)
+}
+
 func TestAKeysTwoLivesInAMigratingSlotBothFire(t *testing.T) {
 	w := worldAt(2000)
 	w.migrating = true
