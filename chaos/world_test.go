@@ -188,6 +188,9 @@ func (w *world) completeLog(logs bridgeLogs, bursts []*fault, seen *pauses) span
 	for _, e := range w.effects {
 		e.boundScan(logs, stalls)
 	}
+	for _, burst := range bursts { // nothing drains during a stall
+		burst.holdup.to = stalls.after(burst.from, burstDrain)
+	}
 	return pauses
 }
 
