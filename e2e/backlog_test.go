@@ -126,15 +126,6 @@ func TestLongMembersBehindShortOnesCostRedisLittleMemory(t *testing.T) {
 	assert.Less(t, w.memoryInfo("used_memory_lua"), int64(25<<20), "a look at the next score loads no member")
 }
 
-// cutReplicaOff makes sure that the primary's replica gets none of the writes from now on, and returns it.
-func (w clusterWorld) cutReplicaOff(primary *testkit.Redis) *testkit.Redis {
-	w.t.Helper()
-	replica := w.ReplicaOf(primary)
-	replica.Do("CONFIG", "SET", "masterauth", "wrong")
-	replica.Do("CLIENT", "KILL", "TYPE", "master")
-	return replica
-}
-
 // newQueueInACluster starts a bridge with a queue that is not on the ledger's node, and returns the queue's name.
 func newQueueInACluster(t *testing.T) (clusterWorld, string) {
 	c := testkit.StartCluster(t, 3, 1)

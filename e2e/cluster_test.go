@@ -201,11 +201,13 @@ func TestAnOverdueKeyInAMigratingSlotFiresOnceWithItsPayload(t *testing.T) {
 	wantNoGap(t, w.bridge)
 }
 
-// cutOff lets a replica have what has been written so far, and nothing after that.
-func cutOff(replica, primary *testkit.Redis) {
-	replica.WaitInSync(primary)
+// cutReplicaOff lets the primary's replica have what has been written so far and nothing after that, and returns it.
+func (w clusterWorld) cutReplicaOff(primary *testkit.Redis) *testkit.Redis {
+	w.t.Helper()
+	replica := w.ReplicaOf(primary)
 	replica.Do("CONFIG", "SET", "masterauth", "wrong")
 	replica.Do("CLIENT", "KILL", "TYPE", "master")
+	return replica
 }
 
 // expireWithoutReplica fires keys on primary, and leaves them overdue on its replica.
@@ -214,7 +216,7 @@ func (w clusterWorld) expireWithoutReplica(primary *testkit.Redis, keys ...strin
 	replica = w.ReplicaOf(primary)
 	due := w.recordSoon(keys...)
 	replica.Do("DEBUG", "SET-ACTIVE-EXPIRE", 0) // as beside many other keys
-	cutOff(replica, primary)
+	w.cutReplicaOff(primary)
 	w.stillBefore(due)
 	w.wantOnce(keys...)
 	return replica

@@ -105,7 +105,7 @@ func TestALifeThatEndsBeforeAReplicaIsPromotedFiresAlthoughItsKeyIsSetAgain(t *t
 	replica.Do("CONFIG", "SET", "cluster-replica-no-failover", "yes")
 	due := w.recordSoon(key)
 	// The replica's last write is well before the end, so that a busy machine cannot make the bridge see it late.
-	cutOff(replica, primary)
+	w.cutReplicaOff(primary)
 	replica.WaitPast(replica.Now().Add(time.Second))
 	primary.Do("SET", key+":last", "")
 	primary.Kill()
@@ -131,7 +131,7 @@ func TestAnExpiryThatWasHeardOutlivesAFailoverThatTakesTheLedgerBack(t *testing.
 	w.redis = other
 	w.record(prefix+"before", "")
 	replica.Do("CONFIG", "SET", "cluster-replica-no-failover", "yes")
-	cutOff(replica, ledgerNode)
+	w.cutReplicaOff(ledgerNode)
 	w.fence() // commits that the replica lacks
 
 	ledgerNode.Freeze()
