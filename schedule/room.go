@@ -106,8 +106,12 @@ func (r *room) storage(e *entry) ledger.Storage {
 	return ledger.Copied
 }
 
-// admits reports whether there is room for a run.
+// admits reports whether there is room for a run. There always is for a subject's only one, or a large payload
+// would never go out from a Redis that sits at its limit.
 func (r *room) admits(subject string, cost int64) bool {
+	if r.subjects[subject].RunCost == 0 {
+		return true
+	}
 	modest := !r.behind(subject) && r.subjects[subject].RunCost < r.reserve/reserveShares
 	return r.total+cost <= r.limit || modest && r.capped+cost <= r.limit+r.reserve
 }

@@ -23,6 +23,14 @@ func TestTheLimitIs64MiBATenthOfMaxmemoryOrHalfOfWhatIsFree(t *testing.T) {
 	}
 }
 
+func TestASubjectWithoutABacklogHasRoomForOneRunInAFullRedis(t *testing.T) {
+	const large = 512 << 10
+	r := newRoom(map[string]ledger.SubjectBacklog{}, 40<<20, 0, t0)
+	assert.True(t, r.admits("jobs", large))
+	r.add("jobs", large)
+	assert.False(t, r.admits("jobs", large))
+}
+
 func TestRunsWithoutRoomFollowThePolicyForMissedOnesAndAreCounted(t *testing.T) {
 	for policy, kept := range map[string]int{"skip": 0, "once": 1, "all": config.MaxCatchUp} {
 		w, dropped := newWriter(t, config.Schedule{Every: "100ms", Missed: policy}), 0
