@@ -73,8 +73,11 @@ func (s *Service) FireTimer(ctx context.Context, key string) error {
 // CancelTimer deletes a timer's key. Like FireTimer, it leaves alone any key that is not a timer.
 // While no instance listens, it also tells the ledger, or the timer would be recovered once its deadline has passed.
 // For the same reason it then cancels a recorded timer whose key has expired already.
+// It also cancels a timer that is kept without a route.
 func (s *Service) CancelTimer(ctx context.Context, key string) error {
-	if _, err := s.checkRouted(ctx, key); err != nil {
+	if _, err := s.checkRouted(ctx, key); errors.Is(err, ErrInvalid) {
+		return s.cancelKept(ctx, key, err)
+	} else if err != nil {
 		return err
 	}
 	record, err := s.record(ctx, key) // first, so that it cannot be that of a timer set after the deletion

@@ -12,11 +12,12 @@ var (
 	depthDesc     = prometheus.NewDesc("ttlbridge_outbox_depth", "Firings that wait for NATS.", nil, nil)
 	oldestDesc    = prometheus.NewDesc("ttlbridge_outbox_oldest_age_seconds", "How long the oldest of them has waited.", nil, nil)
 	instancesDesc = prometheus.NewDesc("ttlbridge_instances", "Running instances with this name.", nil, nil)
+	standbyDesc   = prometheus.NewDesc("ttlbridge_standby", "1 if a second instance could take over without a gap, else 0.", nil, nil)
 )
 
 // Describe implements prometheus.Collector.
 func (s *Service) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{pendingDesc, depthDesc, oldestDesc, instancesDesc} {
+	for _, desc := range []*prometheus.Desc{pendingDesc, depthDesc, oldestDesc, instancesDesc, standbyDesc} {
 		descs <- desc
 	}
 }
@@ -29,12 +30,16 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 	if err != nil {
 		return
 	}
-	var oldest float64
+	var oldest, standby float64
+	if status.Standby {
+		standby = 1
+	}
 	if len(status.Backlog) > 0 {
 		oldest = max(0, status.Now.Sub(status.Backlog[0].Since).Seconds())
 	}
 	for desc, value := range map[*prometheus.Desc]float64{
 		pendingDesc: float64(status.Pending), depthDesc: float64(status.Waiting), oldestDesc: oldest, instancesDesc: float64(len(status.Instances)),
+		standbyDesc: standby,
 	} {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value)
 	}

@@ -2,8 +2,6 @@ package admin
 
 import (
 	"context"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -20,20 +18,26 @@ type Queue struct {
 	Error   string    `json:"error,omitempty"`
 }
 
+// firstScores returns the lowest score in seconds and the lowest in milliseconds. It leaves out the members, which can be large.
+const firstScores = `
+local scores = {}
+for _, from in ipairs({'-inf', ARGV[1]}) do
+  scores[#scores + 1] = redis.call('ZRANGE', KEYS[1], from, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+end
+return scores`
+
 // Queues reads the queues in force.
 func (s *Service) Queues(ctx context.Context) []Queue {
 	inForce := s.queues(ctx)
 	pipe := s.Servers.Client().Pipeline()
 	type answers struct {
 		depth  *redis.IntCmd
-		firsts [2]*redis.ZSliceCmd // in seconds and in milliseconds
+		firsts *redis.Cmd
 	}
 	all := make([]answers, len(inForce))
 	for i, q := range inForce {
 		all[i].depth = pipe.ZCard(ctx, q.Key)
-		for j, from := range []string{"-inf", strconv.Itoa(queue.MillisFrom)} {
-			all[i].firsts[j] = pipe.ZRangeArgsWithScores(ctx, redis.ZRangeArgs{Key: q.Key, Start: from, Stop: "+inf", ByScore: true, Count: 1})
-		}
+		all[i].firsts = pipe.EvalRO(ctx, firstScores, []string{q.Key}, queue.MillisFrom)
 	}
 	_, _ = pipe.Exec(ctx) // each queue shows its own error
 	queues := make([]Queue, len(all))
@@ -43,8 +47,9 @@ func (s *Service) Queues(ctx context.Context) []Queue {
 		if err := queue.Explain(a.depth.Err()); err != nil {
 			q.Error = err.Error()
 		}
-		for _, first := range slices.Concat(a.firsts[0].Val(), a.firsts[1].Val()) {
-			if due := instant(queue.Due(first.Score)); q.NextDue.IsZero() || due.Before(q.NextDue) {
+		scores, _ := a.firsts.Float64Slice()
+		for _, score := range scores {
+			if due := instant(queue.Due(score)); q.NextDue.IsZero() || due.Before(q.NextDue) {
 				q.NextDue = due
 			}
 		}

@@ -17,6 +17,9 @@ import (
 // DropRoute discards the timers that are kept under a prefix which no route takes any more, and returns how many.
 // Those of a longer route stay, and so do the keys themselves.
 func (s *Service) DropRoute(ctx context.Context, prefix string) (dropped int64, _ error) {
+	if route, routed := s.Config.Routes.Match(prefix); routed {
+		return 0, fmt.Errorf("%w: the route %s is in this command's TTLBRIDGE_ROUTES and takes these keys; remove it there too", ErrInvalid, shownRoute(route))
+	}
 	for {
 		state, err := s.Ledger.State(ctx)
 		if err != nil {
@@ -24,15 +27,20 @@ func (s *Service) DropRoute(ctx context.Context, prefix string) (dropped int64, 
 		}
 		routes := state.Routes()
 		if route, routed := routes.Match(prefix); routed && mayBeRunning(state) {
-			return dropped, fmt.Errorf("%w: the route %s=%s is in force and takes these keys; remove it from every instance first",
-				ErrInvalid, dispatch.EncodeKey(cmp.Or(route.Prefix, "*")), route.Subject)
+			return dropped, fmt.Errorf("%w: the route %s is in force and takes these keys; remove it from every instance first", ErrInvalid, shownRoute(route))
 		}
-		n, err := s.Ledger.Drop(ctx, state.Settings, func(key string) bool { return belongs(key, prefix, routes) })
+		n, err := s.Ledger.Drop(ctx, state.Settings, func(key string) bool {
+			return belongs(key, prefix, routes) && belongs(key, prefix, s.Config.Routes)
+		})
 		dropped += n
 		if !errors.Is(err, ledger.ErrConflict) {
 			return dropped, err
 		}
 	}
+}
+
+func shownRoute(route config.Route) string {
+	return dispatch.EncodeKey(cmp.Or(route.Prefix, "*")) + "=" + route.Subject
 }
 
 // belongs reports whether key starts with prefix, and no longer route takes it.

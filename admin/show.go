@@ -15,6 +15,7 @@ import (
 const (
 	StatePending    = "pending"    // recorded, and will fire
 	StateUnrecorded = "unrecorded" // has a TTL and a route, and the ledger lacks it
+	StateKept       = "kept"       // recorded, and fires only if its route returns
 	StateWaiting    = "waiting"    // has fired, and waits for NATS
 	StateFired      = "fired"
 	StateNoTTL      = "no-ttl"
@@ -50,25 +51,18 @@ func (s *Service) ShowTimer(ctx context.Context, key string) (Story, error) {
 	route, routed := routes.Match(key)
 	switch {
 	case !routed:
-		return story.is(StateNoRoute, "No route's prefix starts this key, so it will not fire. Prefixes are case-sensitive; see TTLBRIDGE_ROUTES."), nil
+		return s.showUnrouted(ctx, story, key)
 	case topology.NeverFires(s.Config.Name, key):
 		return story.is(StateNoRoute, "A bridge's own keys, and keys over 16 KiB, never fire."), nil
 	}
 	story.Route, story.Subject = &route.Prefix, route.Subject
 	due, err1 := s.Servers.Client().Do(ctx, "PEXPIRETIME", key).Int64()
-	records, err2 := s.Ledger.Timers(ctx, []string{key})
+	record, err2 := s.record(ctx, key)
 	failures, err3 := s.Ledger.Errors(ctx)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return Story{}, err
 	}
-	record, idle := records[0], ""
-	if record.Recorded && due == -2 && record.Due < state.Now { // after a burst, entries outlive their firing for a moment
-		memo, err := s.Ledger.Memo(ctx)
-		if err != nil {
-			return Story{}, err
-		}
-		record.Recorded = !memo.IsSpent(key, &record)
-	}
+	idle := ""
 	if story.PublishError = failures[route.Subject]; state.Writer == "" {
 		idle = " No bridge is running: start one."
 	}

@@ -34,12 +34,13 @@ type Status struct {
 
 // Instance is one running bridge.
 type Instance struct {
-	ID      string    `json:"id"`
-	Host    string    `json:"host"`
-	Started time.Time `json:"started"`
-	Writer  bool      `json:"writer"`
-	Hearing bool      `json:"hearing"`
-	InForce bool      `json:"in_force"` // whether all its settings are, unchanged
+	ID        string    `json:"id"`
+	Host      string    `json:"host"`
+	Started   time.Time `json:"started"`
+	Writer    bool      `json:"writer"`
+	Hearing   bool      `json:"hearing"`
+	InForce   bool      `json:"in_force"`   // whether all its settings are, unchanged
+	OtherNATS bool      `json:"other_nats"` // whether it is on another NATS than the bridge's, and so publishes nothing
 }
 
 // Backlog is a subject whose firings wait for NATS.
@@ -58,8 +59,9 @@ func (s *Service) Status(ctx context.Context) (Status, error) {
 	pending, schedules, err1 := s.Ledger.Counts(ctx)
 	since, err2 := s.Ledger.Backlog(ctx)
 	failures, err3 := s.Ledger.Errors(ctx)
+	standby, err4 := s.hasStandby(ctx, state)
 	status := Status{
-		Name: s.Config.Name, Now: instant(state.Now), Instances: []Instance{}, Standby: hasStandby(state), Routes: s.routes(state).All(),
+		Name: s.Config.Name, Now: instant(state.Now), Instances: []Instance{}, Standby: standby, Routes: s.routes(state).All(),
 		Pending: pending, Schedules: schedules, Waiting: state.Waiting, Backlog: []Backlog{}, Gaps: state.Cursor.Gaps,
 		Settled: state.Cursor.Settled || s.routes(state).Len() == 0, NATS: s.natsConnected(),
 	}
@@ -69,23 +71,47 @@ func (s *Service) Status(ctx context.Context) (Status, error) {
 	for _, i := range state.Instances {
 		status.Instances = append(status.Instances, Instance{
 			ID: i.ID, Host: i.Host, Started: instant(i.Started), Writer: i.ID == state.Writer, Hearing: i.Able,
-			InForce: i.InForce || i.Legacy() && i.Settings == state.Settings,
+			InForce: i.InForce || i.Legacy() && i.Settings == state.Settings, OtherNATS: !i.Uses(state.NATS) && !i.Unreached,
 		})
 	}
 	subjects := slices.SortedFunc(maps.Keys(since), func(a, b string) int { return cmp.Or(cmp.Compare(since[a], since[b]), cmp.Compare(a, b)) })
 	for _, subject := range subjects[:min(len(subjects), shownBacklog)] {
 		status.Backlog = append(status.Backlog, Backlog{subject, instant(since[subject]), failures[subject]})
 	}
-	return status, cmp.Or(err1, err2, err3)
+	return status, cmp.Or(err1, err2, err3, err4)
 }
 
-// hasStandby reports whether an instance other than the writer has heard all that the writer has yet to commit, and reaches the same NATS.
-func hasStandby(state ledger.State) bool {
+// hasStandby reports whether an instance other than the writer has heard all that the writer has yet to commit,
+// reaches the same NATS, and would keep the writer's settings in force.
+func (s *Service) hasStandby(ctx context.Context, state ledger.State) (bool, error) {
 	at := slices.IndexFunc(state.Instances, func(i ledger.Instance) bool { return i.ID == state.Writer })
-	unrouted := state.Routes().Len() == 0
-	return at >= 0 && slices.ContainsFunc(state.Instances, func(i ledger.Instance) bool {
-		return i.CanSucceed(state.Instances[at]) && (i.Whole || unrouted)
-	})
+	if at < 0 {
+		return false, nil
+	}
+	writer, unrouted := state.Instances[at], state.Routes().Len() == 0
+	for _, i := range state.Instances {
+		if !i.CanSucceed(writer) || !i.Whole && !unrouted {
+			continue
+		}
+		if covers, err := s.covers(ctx, i.Settings, writer.Settings); covers || err != nil {
+			return covers, err
+		}
+	}
+	return false, nil
+}
+
+// covers compares two instances' settings, given their fingerprints.
+func (s *Service) covers(ctx context.Context, standbyID, writerID string) (bool, error) {
+	if standbyID == writerID {
+		return true, nil
+	}
+	standby, err1 := s.Ledger.Settings(ctx, standbyID)
+	writer, err2 := s.Ledger.Settings(ctx, writerID)
+	if standby == nil || writer == nil {
+		return false, cmp.Or(err1, err2)
+	}
+	// Beside a bare writer, the other instance is the only one that keeps anything in force.
+	return !writer.Empty() && standby.Covers(writer), nil
 }
 
 // History returns the writer's samples, each a metrics.Sample, oldest first.

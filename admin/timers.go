@@ -22,7 +22,7 @@ var ErrNoTimer = errors.New("no such timer: the key does not exist or has no TTL
 // Timer is a pending timer. Its key is percent-encoded, as in Timer-Key.
 type Timer struct {
 	Key     string    `json:"key"`
-	Subject string    `json:"subject"` // empty if no route is left
+	Subject string    `json:"subject"` // empty while it is kept without a route
 	Due     time.Time `json:"due,omitzero"`
 	Payload
 }
@@ -86,7 +86,7 @@ func (s *Service) ListTimers(ctx context.Context, q TimerQuery) (TimerPage, erro
 	records, err := s.Ledger.Timers(ctx, keys)
 	page.Timers = make([]Timer, 0, len(keys))
 	for i, record := range records {
-		if record.Recorded {
+		if record.Recorded && record.Hints&ledger.Removed == 0 {
 			page.Timers = append(page.Timers, newTimer(routes, keys[i], record.Due, record.Body, previewBytes))
 		}
 	}

@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -28,6 +29,9 @@ type agreement struct {
 	basis   string                   // what the following were worked out from
 	inForce *settings.Set            // as the writer has last recorded them
 	wanted  *settings.Set            // the union of the running instances' settings
+	// onNATS is the union for the instances on the bridge's NATS, or while there are none, as it was last. It may be nil.
+	onNATS *settings.Set
+	junior []string // the wanted schedules that the oldest instance lacks
 
 	subjects  []string // those of own that are wanted
 	served    bool     // the settings in force have every key, queue and schedule of own
@@ -43,11 +47,11 @@ type dispute struct {
 
 // update reports whether anything has changed. It reads and compares settings only then.
 func (a *agreement) update(ctx context.Context, state ledger.State, running []ledger.Instance) (changed bool, err error) {
-	ids := []string{state.Settings}
-	basis := state.Settings
+	ids := []string{state.Settings, state.NATSSettings}
+	basis := fmt.Sprint(state.Settings, state.NATSSettings, state.NATS)
 	for _, instance := range running {
 		ids = append(ids, instance.Settings)
-		basis += " " + instance.ID
+		basis += fmt.Sprint(" ", instance.ID, instance.Uses(state.NATS))
 	}
 	loaded, err := a.load(ctx, state, ids)
 	if err != nil || basis == a.basis && !loaded {
@@ -60,13 +64,26 @@ func (a *agreement) update(ctx context.Context, state ledger.State, running []le
 			return false, err
 		}
 	}
-	var sets []*settings.Set
+	var sets, setsOnNATS []*settings.Set
 	for _, instance := range running {
 		// An instance whose settings are not stored may need any of those in force.
-		sets = append(sets, cmp.Or(a.known[instance.Settings], inForce))
+		set := cmp.Or(a.known[instance.Settings], inForce)
+		sets = append(sets, set)
+		if instance.Uses(state.NATS) {
+			setsOnNATS = append(setsOnNATS, set)
+		}
+	}
+	// A bare instance that is the last on the bridge's NATS does not make it forget what it served.
+	a.onNATS = cmp.Or(a.known[state.NATSSettings], a.onNATS)
+	if union := settings.Merge(setsOnNATS...); !union.Empty() {
+		a.onNATS = union
 	}
 	a.logChange(inForce)
 	a.basis, a.inForce, a.wanted = basis, inForce, settings.Merge(sets...)
+	a.junior = nil
+	if len(sets) > 0 {
+		a.junior = a.wanted.SchedulesNotIn(sets[0])
+	}
 	a.subjects = a.own.SubjectsIn(a.wanted)
 	served, disagreements := a.own.Against(inForce)
 	a.served, a.overruled = served, len(disagreements) > 0
@@ -116,6 +133,9 @@ func (a *agreement) reconstruct(ctx context.Context, state ledger.State) (*setti
 	set.ID = state.Settings
 	return set, err
 }
+
+// plan returns what the writer is to serve.
+func (a *agreement) plan() *plan { return &plan{a.wanted, a.junior} }
 
 // heard returns the routes that a standby listens for: those in force, and those about to be.
 func (a *agreement) heard() config.Routes { return settings.Merge(a.wanted, a.inForce).Routes }

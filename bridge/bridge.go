@@ -58,6 +58,7 @@ type bridge struct {
 	link        *dispatch.Link
 	publisher   *dispatch.Publisher
 	destination destination
+	heir        atomic.Bool // see ledger.Instance
 	refusedAt   atomic.Pointer[time.Time]
 
 	servers   *topology.Servers
@@ -66,7 +67,7 @@ type bridge struct {
 
 	service atomic.Pointer[admin.Service]
 
-	identity  ledger.Instance
+	identity  atomic.Pointer[ledger.Instance]
 	leaseNews loop.Signal
 	parts     sync.WaitGroup // the goroutines beside the lease loop and the writer
 }
@@ -177,7 +178,7 @@ func (b *bridge) connectNATS(ctx context.Context, fail context.CancelCauseFunc) 
 	}
 	dispatch.OnRefusal(b.nats, b.noteRefusal)
 	b.link = dispatch.NewLink(b.nats)
-	b.destination.address, b.destination.news = settings.Fingerprint(b.cfg.NATS.Display), loop.NewSignal()
+	b.destination.address, b.destination.news = addressOf(b.cfg.NATS.Display), loop.NewSignal()
 	b.destination.streams.Store(dispatch.NewStreams(b.nats, b.cfg.Stream, b.log))
 	b.parts.Go(func() { b.link.Watch(ctx) })
 	b.parts.Go(func() { b.keepStream(ctx) })
@@ -203,14 +204,23 @@ func (b *bridge) connectRedis(ctx context.Context) (state ledger.State, _ error)
 			b.health.set(func() { b.health.redis = fmt.Errorf("waiting for Redis: %w", err) })
 			continue
 		}
-		host, _ := os.Hostname()
 		b.servers, b.ledger = servers, ledger.Open(servers, b.cfg.Name)
-		b.identity = ledger.Instance{
-			ID: rand.Text()[:8], Host: host, Started: state.Now, Joined: state.NextJoined(), Settings: b.settings.ID, Stream: b.cfg.Stream.Name,
-		}
+		b.join(state)
 		break
 	}
 	return state, nil
+}
+
+// join makes this instance the youngest, under a new id.
+func (b *bridge) join(state ledger.State) {
+	host, _ := os.Hostname()
+	me := ledger.Instance{
+		ID: rand.Text()[:8], Host: host, Started: state.Now, Joined: state.NextJoined(), Settings: b.settings.ID, Stream: b.cfg.Stream.Name,
+	}
+	if before := b.identity.Load(); before != nil {
+		me.Started = before.Started
+	}
+	b.identity.Store(&me)
 }
 
 // listen subscribes at once, for the instance's own routes and those in force.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -22,6 +24,8 @@ const (
 	surveyTimeout = 3 * time.Second
 	// surveyPause is how often the streams are listed again while instances seem to use different NATS.
 	surveyPause = 2 * time.Second
+	// surveyLife is how often they are listed otherwise, as the stream may have been created again.
+	surveyLife = time.Minute
 )
 
 // destination is the instance's view of NATS. Only keepStream talks to NATS for it, so its readers never wait.
@@ -30,7 +34,19 @@ type destination struct {
 	needs   atomic.Pointer[needs]
 	news    loop.Signal
 	survey  atomic.Pointer[survey] // nil until NATS has listed its streams
+	setUp   atomic.Bool            // the stream has been set up, and surveyed
 	streams atomic.Pointer[dispatch.Streams]
+}
+
+var loopback = regexp.MustCompile(`\blocalhost\b|\b127\.\d+\.\d+\.\d+|\[::1\]`)
+
+// addressOf returns the fingerprint of a URL. One on loopback is another address on each machine.
+func addressOf(url string) string {
+	if loopback.MatchString(url) {
+		host, _ := os.Hostname()
+		return settings.Fingerprint(url, host)
+	}
+	return settings.Fingerprint(url)
 }
 
 // needs is what the settings in force ask of this instance's NATS.
@@ -41,10 +57,17 @@ type needs struct {
 	disputed bool        // instances name different NATS
 }
 
+func (n *needs) surveyInterval() time.Duration {
+	if n.disputed {
+		return surveyPause
+	}
+	return surveyLife
+}
+
 // survey tells one NATS from another by its streams. URLs cannot: one NATS has many, and localhost is everywhere.
 type survey struct {
 	at      time.Time
-	streams map[string]bool // each by its name and time of creation
+	streams map[string]bool // each by its name and time of creation; false for the bridge's, once that is gone
 	own     string          // one of them that this bridge uses, if any
 }
 
@@ -70,7 +93,8 @@ func (d *destination) reaches(nats ledger.NATS, s *survey) bool {
 	if s == nil || nats.Stream == "" {
 		return nats.Address == d.address
 	}
-	return s.streams[nats.Stream]
+	_, seen := s.streams[nats.Stream]
+	return seen
 }
 
 // require tells keepStream what is needed from now on.
@@ -91,7 +115,7 @@ func (b *bridge) keepStream(ctx context.Context) {
 	for pause := time.Duration(0); d.news.Wait(ctx, pause); {
 		n, last := d.needs.Load(), d.survey.Load()
 		pause = natsPause
-		if n != nil && n == met && last != nil && (!n.disputed || time.Since(last.at) < surveyPause) {
+		if n != nil && n == met && d.setUp.Load() && time.Since(last.at) < n.surveyInterval() {
 			pause = surveyPause
 			continue
 		}
@@ -115,6 +139,10 @@ func (b *bridge) keepStream(ctx context.Context) {
 				b.health.streams = err
 			}
 		})
+		// The subjects that do have a stream go out only if it is known which NATS this is.
+		if err != nil && n != nil && b.link.Connected() {
+			b.resurvey(ctx, n)
+		}
 	}
 }
 
@@ -138,10 +166,19 @@ func (b *bridge) meet(ctx context.Context, n *needs, byName map[string]*dispatch
 		return err
 	}
 	// Without a survey the instance only counts as one that cannot publish, until the next attempt.
-	if s, failed := b.survey(ctx, n); failed == nil {
-		d.survey.Store(s)
+	if b.resurvey(ctx, n) {
+		d.setUp.Store(true)
 	}
 	return nil
+}
+
+// resurvey replaces the survey, and reports whether it could.
+func (b *bridge) resurvey(ctx context.Context, n *needs) bool {
+	s, err := b.survey(ctx, n)
+	if err == nil {
+		b.destination.survey.Store(s)
+	}
+	return err == nil
 }
 
 func (b *bridge) survey(ctx context.Context, n *needs) (*survey, error) {
@@ -158,6 +195,10 @@ func (b *bridge) survey(ctx context.Context, n *needs) (*survey, error) {
 	s := &survey{at: time.Now(), streams: map[string]bool{}}
 	for info := range maps.Values(catalog.Streams) {
 		s.streams[identify(info)] = true
+	}
+	// An instance stays on the bridge's NATS when the stream by which that was known is deleted.
+	if last := b.destination.survey.Load(); last != nil && !s.streams[n.nats.Stream] && b.destination.reaches(n.nats, last) {
+		s.streams[n.nats.Stream] = false
 	}
 	used := catalog.Streams[n.stream]
 	if len(n.subjects) > 0 {

@@ -36,11 +36,11 @@ func rivals(me ledger.Instance, state ledger.State) []ledger.Instance {
 	})
 }
 
-// compareFitness is positive if a makes the better writer: first by using the bridge's NATS and not some other,
+// compareFitness is positive if a makes the better writer: first by using the bridge's NATS or else one that may become that,
 // then by hearing Redis, by having no gap, by reaching NATS, and by not having been refused a permission.
 func compareFitness(a, b ledger.Instance, nats ledger.NATS) int {
 	fitness := func(i ledger.Instance) (points []int) {
-		criteria := []bool{i.NATS == nats, i.Able, i.Whole, i.Publishes, !i.Refused}
+		criteria := []bool{i.NATS == nats, i.NATS == nats || i.Heir, i.Able, i.Whole, i.Publishes, !i.Refused}
 		if a.Legacy() || b.Legacy() { // both must rank alike, or each would wait for the other
 			criteria = []bool{i.Able, i.Whole, i.Publishes}
 		}
@@ -64,4 +64,21 @@ func precedes(other, me ledger.Instance) bool {
 // anyUses reports whether one of the instances publishes to this NATS.
 func anyUses(instances []ledger.Instance, nats ledger.NATS) bool {
 	return slices.ContainsFunc(instances, func(i ledger.Instance) bool { return !i.Legacy() && i.NATS == nats })
+}
+
+// byPrecedence orders instances that come oldest first by whose settings win. Those that are off the bridge's NATS,
+// or have never reached theirs, come last, as they are likely to have been started by mistake.
+func byPrecedence(instances []ledger.Instance, nats ledger.NATS) []ledger.Instance {
+	rank := func(i ledger.Instance) int {
+		switch {
+		case i.Uses(nats) && !i.Unreached:
+			return 0
+		case i.Uses(nats):
+			return 1
+		case i.Heir:
+			return 2
+		}
+		return 3
+	}
+	return slices.SortedStableFunc(slices.Values(instances), func(a, b ledger.Instance) int { return rank(a) - rank(b) })
 }

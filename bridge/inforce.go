@@ -13,19 +13,15 @@ import (
 	"github.com/ttlbridge/ttlbridge/settings"
 )
 
-// natsTenure is how long the bridge's NATS stays that after the last instance which used it. Within that time
-// a restarted instance gets the lease back from one that has been left running with another NATS.
-const natsTenure = time.Minute
-
 // follow acts on the instances that run, and on the settings in force.
 func (b *bridge) follow(ctx context.Context, l *lease) error {
-	running := l.roster.running()
+	running := byPrecedence(l.roster.running(), l.state.NATS)
 	changed, err := l.agreement.update(ctx, l.state, running)
 	if err != nil {
 		return err
 	}
 	if l.writer != nil {
-		l.writer.want(l.agreement.wanted)
+		l.writer.want(l.agreement.plan())
 	} else if changed {
 		b.listening.tune(l.agreement.heard())
 	}
@@ -35,14 +31,13 @@ func (b *bridge) follow(ctx context.Context, l *lease) error {
 	} else if i := slices.IndexFunc(running, func(i ledger.Instance) bool { return !i.Legacy() }); i >= 0 {
 		nats = running[i].NATS
 	}
-	if nats != l.nats {
-		l.nats, l.natsChanged = nats, time.Now()
-	}
-	me := b.me(l)
-	if l.roster.inDoubt(me) {
-		return nil
+	if changed {
+		b.heir.Store(b.isHeir(l))
 	}
 	stream := streamInForce(running, nats, b.cfg.Stream.Name)
+	if l.roster.inDoubt(b.me(l)) && !b.servedByWriter(l, stream) {
+		return nil
+	}
 	if l.stream != "" && l.stream != stream {
 		b.log.Info("the settings in force have changed", "added", "stream "+stream, "removed", "stream "+l.stream)
 	}
@@ -53,8 +48,17 @@ func (b *bridge) follow(ctx context.Context, l *lease) error {
 			return !i.Legacy() && i.NATS != nats
 		}),
 	})
-	b.logDisputes(l, running)
+	b.logDisputes(l, running, nats)
+	b.logOtherNATS(l, running)
 	return nil
+}
+
+// servedByWriter reports whether another instance is known to write, to this stream and with all of this one's settings.
+// This one then need not wait to learn whether a third has crashed.
+func (b *bridge) servedByWriter(l *lease, stream string) bool {
+	writes := func(i ledger.Instance) bool { return i.ID == l.state.Writer && i.Stream == stream }
+	a := l.agreement
+	return l.writer == nil && a.served && !a.overruled && l.roster.confirms(l.state.Writer) && slices.ContainsFunc(l.state.Instances, writes)
 }
 
 // streamInForce returns the stream of the oldest instance that uses the bridge's NATS.
@@ -68,24 +72,17 @@ func streamInForce(running []ledger.Instance, nats ledger.NATS, own string) stri
 }
 
 // logDisputes logs each disagreement once.
-func (b *bridge) logDisputes(l *lease, running []ledger.Instance) {
+func (b *bridge) logDisputes(l *lease, running []ledger.Instance, nats ledger.NATS) {
 	disputes := maps.Clone(l.agreement.disputes)
 	for _, i := range running {
-		if i.Legacy() {
-			continue
-		}
-		if i.NATS == l.nats && i.Stream != l.stream {
+		if !i.Legacy() && i.NATS == nats && i.Stream != l.stream {
 			disputes[dispute{settings.Disagreement{Overruled: "stream " + i.Stream, InForce: "stream " + l.stream}, i.ID, i.Host}] = true
-		}
-		// A moment after the bridge's NATS has changed, the records still name the one before.
-		if i.NATS != l.nats && i.Publishes && time.Since(l.natsChanged) > interruption {
-			disputes[dispute{settings.Disagreement{Overruled: "another NATS", InForce: "the writer's NATS"}, i.ID, i.Host}] = true
 		}
 	}
 	for d := range disputes {
 		if !l.logged[d] {
 			b.log.Warn("instances disagree; the oldest wins until it stops",
-				"in_force", d.InForce, "overruled", d.Overruled, "of_instance", d.instance, "on_host", d.host, "this_instance", b.identity.ID)
+				"in_force", d.InForce, "overruled", d.Overruled, "of_instance", d.instance, "on_host", d.host, "this_instance", b.identity.Load().ID)
 		}
 	}
 	l.logged = disputes
@@ -94,31 +91,24 @@ func (b *bridge) logDisputes(l *lease, running []ledger.Instance) {
 // enforce records what the writer serves by now.
 func (b *bridge) enforce(ctx context.Context, l *lease) error {
 	serving, nats := l.writer.serving.Load(), b.natsToRecord(l)
-	if serving == nil || serving.ID == l.state.Settings && l.state.Stores(serving.ID) && nats == l.state.NATS {
+	if serving == nil {
 		return nil
 	}
-	err := l.term.Enforce(ctx, serving, nats)
+	onNATS := l.agreement.onNATS
+	remembered := onNATS == nil || onNATS.ID == l.state.NATSSettings
+	if serving.ID == l.state.Settings && l.state.Stores(serving.ID) && nats == l.state.NATS && remembered {
+		b.logHeldBack(l)
+		return nil
+	}
+	err := l.term.Enforce(ctx, serving, nats, onNATS)
+	if err == nil && !b.me(l).Uses(l.state.NATS) && nats.Address != l.state.NATS.Address {
+		b.log.Warn("the bridge has moved to this instance's NATS, as no instance uses the one before", "nats", b.cfg.NATS.Display)
+	}
 	if err == nil || errors.Is(err, ledger.ErrLeaseLost) { // the next beat finds that out
 		b.leaseNews.Raise()
 		return nil
 	}
 	return err
-}
-
-// natsToRecord returns the bridge's NATS, which becomes the writer's only where there is no other claim.
-func (b *bridge) natsToRecord(l *lease) ledger.NATS {
-	recorded, own := l.state.NATS, b.destination.own()
-	if b.destination.survey.Load() == nil { // its URL may lead nowhere
-		return recorded
-	}
-	unnamed := recorded == ledger.NATS{}
-	knownOnlyByURL := recorded.Stream == "" && recorded.Address == own.Address
-	// A bare `ttlbridge` is more likely a mistake than a move to another NATS, however long it runs alone.
-	abandoned := time.Since(l.natsUsed) > natsTenure && len(b.cfg.Subjects()) > 0
-	if unnamed || knownOnlyByURL || abandoned {
-		return own
-	}
-	return recorded
 }
 
 // unready returns why a key set now would not be safe, as far as the lease and the settings are concerned.
@@ -129,7 +119,8 @@ func (b *bridge) unready(l *lease, beatErr error) error {
 	me, a := b.me(l), l.agreement
 	// Standbys must listen for an addition too, or a takeover would lose its first timers.
 	behind := slices.ContainsFunc(l.state.Instances, func(i ledger.Instance) bool { return !i.Legacy() && i.Follows != l.state.Settings })
-	l.admitted = l.admitted || a.inForce.ID == a.wanted.ID && !behind && !l.roster.inDoubt(me)
+	merged := a.inForce.ID == a.wanted.ID && !l.roster.inDoubt(me) || b.servedByWriter(l, l.stream)
+	l.admitted = l.admitted || merged && !behind
 	if !l.admitted || !a.served {
 		return errors.New("waiting for this instance's routes, queues and schedules to come into force")
 	}

@@ -36,12 +36,12 @@ type lease struct {
 
 	roster    roster
 	agreement *agreement
-	stream    string      // the name in force
-	nats      ledger.NATS // the state's, or while no instance uses that, the oldest instance's
+	stream    string // the name in force
 	logged    map[dispute]bool
 
-	natsUsed    time.Time // when an instance last used the bridge's NATS
-	natsChanged time.Time
+	natsUsed  time.Time           // when an instance last used the bridge's NATS
+	strangers map[string]stranger // by id
+	heldBack  bool                // it has been logged that this writer does not publish
 
 	admitted bool // this instance's settings have been merged into those in force
 	wasReady bool
@@ -88,8 +88,12 @@ func (b *bridge) beat(ctx context.Context, l *lease) error {
 	if l.writer == nil {
 		return b.standBy(ctx, l, me)
 	}
-	if outdone(me, l.state) || l.state.Lease != l.term.Token || l.writer.mustEnd() {
+	offNATS := l.writer.publishing.Load() && !mayPublish(me, l.state.NATS)
+	if outdone(me, l.state) || l.state.Lease != l.term.Token || l.writer.mustEnd() || offNATS {
 		return b.resign(ctx, l)
+	}
+	if mayPublish(me, l.state.NATS) {
+		l.writer.startPublishing()
 	}
 	l.writer.notice(l.state.Revision)
 	return b.enforce(ctx, l)
@@ -108,7 +112,10 @@ func (b *bridge) standBy(ctx context.Context, l *lease, me ledger.Instance) erro
 		return err
 	}
 	b.log.Info("holding the lease")
-	l.writer = b.startWriter(l.term, l.agreement.wanted, min(me.Started, l.state.Now))
+	l.writer, l.heldBack = b.startWriter(l.term, l.agreement.plan(), min(me.Started, l.state.Now)), false
+	if mayPublish(me, l.state.NATS) {
+		l.writer.startPublishing()
+	}
 	return nil
 }
 
@@ -145,6 +152,12 @@ func (b *bridge) send(ctx context.Context, l *lease, me ledger.Instance, announc
 	if announce {
 		l.announced, l.renewed = me, sent
 	}
+	if state.Removed(me.ID) && action != ledger.Leave {
+		b.log.Warn("the other instances have taken this one for gone; it joins anew, as the youngest")
+		l.roster.forget(me.ID)
+		b.join(state)
+		return b.send(ctx, l, b.me(l), true, ledger.Watch)
+	}
 	return nil
 }
 
@@ -153,16 +166,18 @@ func (b *bridge) me(l *lease) ledger.Instance {
 	me := b.candidate(l.state)
 	if a := l.agreement; a.inForce != nil {
 		me.Follows = a.inForce.ID
-		me.InForce = a.served && !a.overruled && me.NATS == l.nats && l.stream == me.Stream
+		me.InForce = a.served && !a.overruled && me.Uses(l.state.NATS) && l.stream == me.Stream
 	}
 	return me
 }
 
 // candidate is the part of me that elections are about. Any goroutine may ask for it, and it waits for no server.
 func (b *bridge) candidate(state ledger.State) ledger.Instance {
-	me := b.identity
+	me := *b.identity.Load()
 	me.NATS = b.destination.identify(state.NATS)
-	me.Publishes = b.link.ConnectedWithin(natsPatience) && b.destination.survey.Load() != nil
+	me.Publishes = b.link.ConnectedWithin(natsPatience) && b.destination.setUp.Load()
+	me.Unreached = b.destination.survey.Load() == nil
+	me.Heir = !me.Unreached && b.heir.Load()
 	refusedAt := b.refusedAt.Load()
 	me.Refused = refusedAt != nil && time.Since(*refusedAt) < refusalMemory
 	me.Able = true
@@ -203,5 +218,5 @@ func (b *bridge) leave(ctx context.Context, l *lease) {
 		}
 		l.writer.stop(ctx)
 	}
-	_ = b.send(ctx, l, b.identity, false, ledger.Leave) // failing that, both run out by themselves
+	_ = b.send(ctx, l, *b.identity.Load(), false, ledger.Leave) // failing that, both run out by themselves
 }

@@ -108,6 +108,12 @@ func (r *roster) gone() (ids []string) {
 	return ids
 }
 
+// confirms reports whether the instance with this id has renewed its record since the last interruption.
+func (r *roster) confirms(id string) bool { return r.members[id] != nil && r.members[id].confirmed }
+
+// forget drops an instance without grace.
+func (r *roster) forget(id string) { delete(r.members, id) }
+
 // inDoubt reports whether an instance that differs from me may or may not be running. Until that is known,
 // so is neither what is in force nor who should lead.
 func (r *roster) inDoubt(me ledger.Instance) bool {

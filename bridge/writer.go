@@ -28,29 +28,51 @@ type writer struct {
 	streams    *dispatch.Streams
 	dispatcher *dispatch.Dispatcher
 
-	wanted    atomic.Pointer[settings.Set]
-	serving   atomic.Pointer[settings.Set] // nil until the first are
-	news      loop.Signal
-	scheduler atomic.Pointer[schedule.Scheduler]
-	lost      atomic.Bool
+	publishing atomic.Bool // the dispatcher runs
+	wanted     atomic.Pointer[plan]
+	serving    atomic.Pointer[settings.Set] // nil until the first are
+	news       loop.Signal
+	scheduler  atomic.Pointer[schedule.Scheduler]
+	lost       atomic.Bool
 
 	serve, dispatch, history *task
 }
 
-func (b *bridge) startWriter(term *ledger.Term, wanted *settings.Set, started int64) *writer {
+// plan is what a writer is to serve.
+type plan struct {
+	*settings.Set
+	junior []string // the schedules that the oldest instance lacks
+}
+
+// startWriter starts the sources. Their firings wait in Redis until startPublishing.
+func (b *bridge) startWriter(term *ledger.Term, wanted *plan, started int64) *writer {
 	b.metrics.LeaseHeld.Set(1)
 	w := &writer{bridge: b, term: term, started: started, streams: b.destination.streams.Load(), news: loop.NewSignal()}
 	w.dispatcher = dispatch.New(term, b.publisher, w.streams, b.metrics, b.log)
 	w.wanted.Store(wanted)
-	w.dispatch = startTask(w.dispatcher.Run)
 	w.serve = startTask(w.runSources)
 	w.history = startTask(func(ctx context.Context) { b.metrics.KeepHistory(ctx, term) })
 	return w
 }
 
+// startPublishing starts the dispatcher, unless it runs.
+func (w *writer) startPublishing() {
+	if !w.publishing.Swap(true) {
+		w.dispatch = startTask(w.dispatcher.Run)
+	}
+}
+
+// announce passes a commit on. A dispatcher that starts later finds its firings by itself.
+func (w *writer) announce(change *ledger.Change) {
+	if w.publishing.Load() {
+		w.dispatcher.Announce(change)
+	}
+}
+
 // want makes the writer serve these settings. It does not wait for that.
-func (w *writer) want(wanted *settings.Set) {
-	if w.wanted.Swap(wanted).ID != wanted.ID {
+func (w *writer) want(wanted *plan) {
+	before := w.wanted.Swap(wanted)
+	if before.ID != wanted.ID || !slices.Equal(before.junior, wanted.junior) {
 		w.news.Raise()
 	}
 }
@@ -58,7 +80,7 @@ func (w *writer) want(wanted *settings.Set) {
 // runSources runs the recorder, the queues and the scheduler, and replaces those whose settings change.
 func (w *writer) runSources(ctx context.Context) {
 	var (
-		current                        *settings.Set
+		current                        *plan
 		recording, queuing, scheduling *task
 		schedulesStored                *atomic.Bool
 	)
@@ -72,14 +94,14 @@ func (w *writer) runSources(ctx context.Context) {
 			queuing.stop()
 			queuing = w.startQueues(next.Queues)
 		}
-		if first || !slices.Equal(current.Schedules, next.Schedules) {
+		if first || !slices.Equal(current.Schedules, next.Schedules) || !slices.Equal(current.junior, next.junior) {
 			scheduling.stop()
 			schedulesStored = new(atomic.Bool)
-			scheduling = w.startScheduler(next.Schedules, schedulesStored)
+			scheduling = w.startScheduler(next, schedulesStored)
 		}
 		current = next
 		if schedulesStored.Load() {
-			w.serving.Store(current)
+			w.serving.Store(current.Set)
 			w.bridge.leaseNews.Raise()
 		}
 	}
@@ -116,7 +138,7 @@ func (w *writer) newRecorder(routes config.Routes) *recorder.Recorder {
 	return &recorder.Recorder{
 		Term: w.term, Servers: b.servers, Subscriber: b.listening.tune(routes),
 		Routes: routes, RoutesID: settings.Fingerprint(routes.All()), IsTimer: b.listening.isTimer,
-		ScanInterval: b.cfg.BackstopInterval, Committed: w.dispatcher.Announce, Publishing: w.dispatcher.Busy, Metrics: b.metrics, Log: b.log,
+		ScanInterval: b.cfg.BackstopInterval, Committed: w.announce, Publishing: w.dispatcher.Busy, Metrics: b.metrics, Log: b.log,
 		MaxPayload: b.link.MaxPayload,
 		Problem: func(err error) {
 			if redis.IsPermissionError(err) {
@@ -136,22 +158,21 @@ func (w *writer) startQueues(queues []config.Queue) *task {
 	var runners []func(context.Context) error
 	for _, q := range queues {
 		runners = append(runners, (&queue.Runner{
-			Queue: q, Poll: queue.PollInterval(len(queues)), Term: w.term, Servers: b.servers, Committed: w.dispatcher.Announce, Log: b.log,
+			Queue: q, Poll: queue.PollInterval(len(queues)), Term: w.term, Servers: b.servers, Committed: w.announce, Log: b.log,
 		}).Run)
 	}
 	return w.startSources(runners...)
 }
 
 // startScheduler sets stored once the ledger has the schedules.
-func (w *writer) startScheduler(env []config.Schedule, stored *atomic.Bool) *task {
+func (w *writer) startScheduler(p *plan, stored *atomic.Bool) *task {
 	b := w.bridge
 	scheduler := &schedule.Scheduler{
-		Term: w.term, Env: env, Started: w.started, Streams: w.streams,
-		Committed: w.dispatcher.Announce, Metrics: b.metrics, Log: b.log, News: loop.NewSignal(),
-		InForce: func(context.Context) error {
+		Term: w.term, Env: p.Schedules, Junior: p.junior, Started: w.started, Streams: w.streams,
+		Committed: w.announce, Metrics: b.metrics, Log: b.log, News: loop.NewSignal(),
+		InForce: func() {
 			stored.Store(true)
 			w.news.Raise()
-			return nil
 		},
 	}
 	w.scheduler.Store(scheduler)
@@ -182,6 +203,9 @@ func (w *writer) stop(ctx context.Context) {
 }
 
 func (w *writer) drain(ctx context.Context, limit time.Duration) {
+	if !w.publishing.Load() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	w.dispatcher.Drain(ctx)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -172,12 +173,22 @@ func listTimers(c call, q admin.TimerQuery, limit int) error {
 	if q.Cursor != "" {
 		defer c.note("Stopped at --limit %d; there may be more.", limit)
 	}
+	if q.Route == nil && q.Search == "" {
+		defer noteKept(c)
+	}
 	return c.print(timers, func(w io.Writer) {
 		row(w, "DUE", "KEY", "SUBJECT", "PAYLOAD")
 		for _, t := range timers {
-			row(w, dispatch.FormatTime(t.Due.UnixMilli()), printable(t.Key), printable(t.Subject), shownPayload(t.Payload, maxCell))
+			row(w, dispatch.FormatTime(t.Due.UnixMilli()), printable(t.Key), printable(cmp.Or(t.Subject, "(no route)")), shownPayload(t.Payload, maxCell))
 		}
 	})
+}
+
+// noteKept tells of the timers without a route, as the list lacks those that are past their deadlines.
+func noteKept(c call) {
+	if kept, err := c.Kept(c.ctx); err == nil && kept.Count > 0 {
+		c.note("%s. They fire only if it returns, and those past their deadlines are not listed.", kept)
+	}
 }
 
 func showTimer(c call, key string) error {

@@ -19,6 +19,7 @@ type Config struct {
 	Schedules        []Schedule // in the order of their names
 	Redis            Redis
 	NATS             NATS
+	MoveNATS         bool
 	Stream           Stream
 	BackstopInterval time.Duration
 	AllowEviction    bool

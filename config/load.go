@@ -29,6 +29,7 @@ func Load() (*Config, error) {
 		Schedules: parse(&env.Schedules, parseSchedules),
 		Redis:     env.redis(),
 		NATS:      env.nats(),
+		MoveNATS:  parse(&env.NATSMove, parseBool),
 		Stream: Stream{
 			Name:     parse(&env.Stream, parseStreamName),
 			MaxAge:   parse(&env.StreamMaxAge, parseMaxAge),

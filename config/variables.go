@@ -31,6 +31,7 @@ type environment struct {
 	NATSCA       setting `envconfig:"TTLBRIDGE_NATS_TLS_CA" example:"/etc/nats/ca.pem" desc:"PEM file of the authorities to trust for NATS"`
 	NATSCert     setting `envconfig:"TTLBRIDGE_NATS_TLS_CERT" example:"/etc/nats/client.pem" desc:"PEM file of the client certificate for NATS"`
 	NATSKey      setting `envconfig:"TTLBRIDGE_NATS_TLS_KEY" example:"/etc/nats/client.key" desc:"PEM file of that certificate's key"`
+	NATSMove     setting `envconfig:"TTLBRIDGE_NATS_MOVE" default:"false" example:"true" desc:"move the bridge to this NATS although routes or queues change too"`
 
 	Stream         setting `envconfig:"TTLBRIDGE_STREAM" default:"TTLBRIDGE" example:"TIMERS" desc:"JetStream stream that stores firings, created if absent"`
 	StreamMaxAge   setting `envconfig:"TTLBRIDGE_STREAM_MAX_AGE" default:"168h" example:"7d" desc:"how long a new stream keeps messages; 0 is for ever"`

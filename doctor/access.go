@@ -19,7 +19,7 @@ const (
 		"exists K,type K,pexpiretime K,strlen K,get K,getrange K 0 0,hlen K,hgetall K,set K 0,del K," +
 		"hget K 0,hmget K 0,hset K 0 0,hsetnx K 0 0,hdel K 0,hincrby K 0 0,zadd K 0 0,zrem K 0,zrange K 0 0,zscan K 0,zmscore K 0," +
 		"zcount K 0 0,rpush K 0,lrange K 0 0,ltrim K 0 0"
-	forQueues    = ",zrank K 0,zremrangebyrank K 0 0"
+	forQueues    = ",zremrangebyrank K 0 0"
 	forSchedules = ",zremrangebyscore K 0 0"
 	forCluster   = ",cluster|shards,asking,command"
 )

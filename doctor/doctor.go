@@ -72,6 +72,7 @@ func Examine(ctx context.Context, cfg *config.Config, step func(string)) Report 
 			e.checkPrimary(ctx, node)
 		}
 		e.checkRoutes(ctx)
+		e.checkKept(ctx)
 		e.checkQueues(ctx)
 	}
 	if natsErr != nil {
@@ -109,6 +110,7 @@ func (e *exam) checkBridge(ctx context.Context) {
 	default:
 		e.add("instances", OK, "", "%d running; pending timers: %d, schedules: %d", len(status.Instances), status.Pending, status.Schedules)
 		e.checkStandby()
+		e.checkAgreement()
 	}
 	if err != nil {
 		e.add("backlog", Warning, "see the finding on commands", "cannot read all of the ledger: %v", err)
@@ -131,8 +133,25 @@ func (e *exam) checkStandby() {
 	case running == 1:
 		e.add("standby", Warning, "in production, run a second instance with the same settings and its own TTLBRIDGE_HTTP_ADDR", "there is no standby, %s", effect)
 	default:
-		e.add("standby", Warning, "if this lasts, see the other instances' logs and /readyz: a standby must hear Redis and reach NATS",
+		e.add("standby", Warning, "if this lasts, see the other instances' logs and /readyz: a standby must hear Redis, reach the same NATS, and have the writer's routes, queues and schedules",
 			"%d instances run, but no standby can take over now, %s", running, effect)
+	}
+}
+
+// checkAgreement names the instances whose NATS or settings do not apply.
+func (e *exam) checkAgreement() {
+	for _, i := range e.status.Instances {
+		switch {
+		case i.OtherNATS && i.Writer:
+			e.add("instances", Warning, "start an instance on the bridge's NATS; or see this one's log, which says whether the bridge moves to its NATS by itself or needs TTLBRIDGE_NATS_MOVE=true",
+				"the writer, %s on %s, is on another NATS than the bridge's, so firings wait in Redis", i.ID, i.Host)
+		case i.OtherNATS:
+			e.add("instances", Warning, "stop it, or correct its TTLBRIDGE_NATS_URL; to move to its NATS, stop the others",
+				"instances disagree on NATS: %s on %s is on another than the bridge's, and publishes nothing", i.ID, i.Host)
+		case !i.InForce:
+			e.add("instances", Warning, "finish the deploy, or stop the instance that should not run; every instance logs what they disagree about",
+				"not all settings of %s on %s are in force", i.ID, i.Host)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -48,11 +49,18 @@ func (e *exam) checkRoutes(ctx context.Context) {
 				"keys such as %.200s miss the route %q, because Java serialisation has put bytes in front", dispatch.EncodeKey(key), route.Prefix)
 		} else if !s.matched[route.Prefix] {
 			e.add("routes", Warning, "if there should be some, compare the prefix in TTLBRIDGE_ROUTES, letter case included, and the database in TTLBRIDGE_REDIS_URL with the application's",
-				"the route %q matches no key%s", route.Prefix, among)
+				"the route %q matches no key%s", cmp.Or(route.Prefix, "*"), among)
 		}
 	}
 	if len(s.matched) > 0 {
 		e.add("routes", OK, "", "%d of %d have keys", len(s.matched), routes.Len())
+	}
+}
+
+func (e *exam) checkKept(ctx context.Context) {
+	e.step("the recorded timers")
+	if kept, err := e.Kept(ctx); err == nil && kept.Count > 0 { // checkBridge reports a ledger that cannot be read
+		e.add("routes", Warning, "bring the route back within 24 hours of their deadlines, and they fire; or discard them with `ttlbridge route drop PREFIX`", "%s", kept)
 	}
 }
 

@@ -5,6 +5,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/ttlbridge/ttlbridge/admin"
+	"github.com/ttlbridge/ttlbridge/doctor"
 )
 
 func TestTheLongestPrefixChoosesTheSubject(t *testing.T) {
@@ -84,23 +87,51 @@ func TestRouteDropDiscardsOnlyTheTimersOfARouteThatIsNotInForce(t *testing.T) {
 	w.pipeline(command{"SET", "t:large", strings.Repeat("x", 5000), "EX", hour})
 	w.ledger.WaitRecorded("t:large")
 	kept := append(w.recordMany("t:long:", 3), w.recordMany("u:", 3)...)
-	w.failsWith(1, "t:=timers.t is in force", "route", "drop", "t:")
-	w.failsWith(1, "t:=timers.t is in force", "route", "drop", "t:1")
+	const noRoutes = "TTLBRIDGE_ROUTES="
+	w.failsWith(1, "t:=timers.t is in force", noRoutes, "route", "drop", "t:")
+	w.failsWith(1, "t:=timers.t is in force", noRoutes, "route", "drop", "t:1")
 	w.failsWith(1, "the route is empty", "route", "drop", "")
 
 	old := w.bridge
 	w.startBridge("TTLBRIDGE_ROUTES=t:long:=timers.long,v:=timers.v")
 	old.Stop()
 	w.bridge.WaitLog(`removed="route t:=timers.t, route u:=timers.u"`)
-	assert.Equal(t, "Dropped 601 timers of t:*.\n", w.succeeds("route", "drop", "t:*"))
+	assert.Equal(t, "Dropped 601 timers of t:*.\n", w.succeeds(noRoutes, "route", "drop", "t:*"))
 	assert.ElementsMatch(t, kept, w.ledger.Keys())
 	assert.Zero(t, w.redis.Do("HLEN", "{ttlbridge}:ttlbridge.bodies"))
 	assert.Equal(t, payloadOf("t:long:0"), w.fire("t:long:0").Body, "the writer goes on")
 	wantNoGap(t, w.bridge)
 
 	w.bridge.Stop()
-	assert.Equal(t, map[string]any{"route": "u:", "dropped": 3.0}, printed[map[string]any](w, "route", "drop", "u:"))
+	w.failsWith(1, "in this command's TTLBRIDGE_ROUTES", "route", "drop", "u:")
+	assert.Equal(t, map[string]any{"route": "u:", "dropped": 3.0}, printed[map[string]any](w, noRoutes, "route", "drop", "u:"))
 	w.expire(dropped...)
 	w.startBridge()
 	w.wantNone(dropped...)
+}
+
+func TestTimersThatAreKeptWithoutARouteAreShownAndCanBeCancelled(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.record("u:distant", "v")
+	due := w.recordSoon("u:overdue", "u:kept")
+	w.bridge.Stop()
+	w.startBridge("TTLBRIDGE_ROUTES=t:=timers.t")
+	w.stillBefore(due)
+	w.redis.WaitPast(due)
+	w.fence()
+
+	assert.Equal(t, payloadOf("u:overdue"), w.wantState("u:overdue", admin.StateKept, "fires if the route returns").Payload.Payload)
+	stdout, stderr := w.invoke("timer", "ls").end(0)
+	assert.Regexp(t, `u:distant +\(no route\)`, stdout)
+	assert.Contains(t, stderr, "kept without a route: 3")
+	w.diagnose(0).want("routes", doctor.Warning, "kept without a route: 3", "route drop")
+	w.succeeds("timer", "cancel", "u:distant")
+	w.succeeds("timer", "cancel", "u:overdue")
+	w.failsWith(1, "no route takes the key", "timer", "cancel", "u:overdue")
+	assert.Zero(t, w.redis.Do("EXISTS", "u:distant"))
+
+	w.startAnother()
+	w.wantOnce("u:kept")
+	w.wantNone("u:distant", "u:overdue")
 }

@@ -9,10 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ttlbridge/ttlbridge/admin"
+	"github.com/ttlbridge/ttlbridge/doctor"
 	"github.com/ttlbridge/ttlbridge/internal/testkit"
 )
 
-const settingsChanged = "the settings in force have changed"
+const (
+	settingsChanged = "the settings in force have changed"
+	onAnotherNATS   = "an instance is on another NATS"
+	heldBack        = "so firings wait in Redis"
+	movedNATS       = "the bridge has moved"
+)
 
 func (w *world) status() admin.Status { return answered[admin.Status](w, "GET /api/status") }
 
@@ -37,8 +43,13 @@ func TestStrayInstancesChangeNothing(t *testing.T) {
 	unconnected := w.launch("TTLBRIDGE_ROUTES=", "TTLBRIDGE_NATS_URL=nats://"+testkit.FreeAddr(t))
 	w.bridge.WaitMetric(6, "ttlbridge_instances")
 	w.bridge.WaitLog(`overruled="stream STRAY"`)
-	w.bridge.WaitLog(`overruled="another NATS"`)
-	foreign.WaitLog(`overruled="another NATS"`)
+	w.bridge.WaitLog(onAnotherNATS)
+	foreign.WaitLog(onAnotherNATS)
+	d := w.diagnose(0)
+	d.want("instances", doctor.Warning, "disagree on NATS")
+	d.want("instances", doctor.Warning, "not all settings")
+	d.want("standby", doctor.Warning, "no standby")
+	assert.Zero(t, w.bridge.Metric("ttlbridge_standby"))
 	check()
 	for _, m := range w.stream.All() {
 		require.True(t, m.Subject == "timers.t" || m.Subject == "jobs.paused" && m.Due.Before(paused), "%s on %s", m.Key, m.Subject)
@@ -55,7 +66,7 @@ func TestStrayInstancesChangeNothing(t *testing.T) {
 	wantNoGap(t, w.bridge)
 }
 
-func TestAStrayOnAnotherNATSDoesNotLeadEvenWhenItIsTheOldest(t *testing.T) {
+func TestAStrayOnAnotherNATSLeadsOnlyAloneAndPublishesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	stray := w.startAnother("TTLBRIDGE_NATS_URL=" + testkit.StartNATS(t).URL())
@@ -63,16 +74,19 @@ func TestAStrayOnAnotherNATSDoesNotLeadEvenWhenItIsTheOldest(t *testing.T) {
 	// Another URL of the same NATS is no other NATS.
 	successor := w.startAnother("TTLBRIDGE_NATS_URL=nats://" + testkit.StartProxy(t, w.nats.Addr).Addr)
 	testkit.Eventually(t, func() bool { return w.status().Standby }, "a standby")
+	w.bridge.WaitMetric(1, "ttlbridge_standby")
 
 	w.bridge.Kill()
 	w.fence()
 	assert.Zero(t, stray.LogCount("holding the lease"))
 
 	successor.Stop()
-	stray.WaitLog("holding the lease")
+	stray.WaitLog(heldBack)
+	w.record("t:a", payloadOf("t:a"))
+	w.expire("t:a")
+	w.ledger.WaitForgotten("t:a")
 	w.startBridge()
-	w.bridge.WaitLog("holding the lease")
-	w.fence()
+	w.wantOnce("t:a")
 }
 
 func TestAStrayWithoutNATSGivesTheLeaseUpEvenIfItStartedFirst(t *testing.T) {
@@ -152,4 +166,128 @@ func TestAStrayWithoutRoutesIsAStandbyUntilTheirInstanceIsGone(t *testing.T) {
 
 	w.startBridge()
 	w.fence()
+}
+
+func TestTheBridgeMovesToAnotherNATSOnlyWithItsRoutesOrWhenTold(t *testing.T) {
+	t.Parallel()
+	for name, settings := range map[string][]string{
+		"the same routes": nil, "told": {"TTLBRIDGE_ROUTES=t:=timers.t", "TTLBRIDGE_NATS_MOVE=true"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			wrong, right := testkit.StartNATS(t), testkit.StartNATS(t)
+			stray := w.startAnother("TTLBRIDGE_NATS_URL="+wrong.URL(), "TTLBRIDGE_ROUTES=t:=stray.t")
+			w.nats.Stop()
+			w.record("t:a", payloadOf("t:a"))
+			w.expire("t:a")
+			w.ledger.WaitForgotten("t:a")
+			w.bridge.Kill()
+			stray.WaitLog("TTLBRIDGE_NATS_MOVE=true")
+			stray.WaitLog(`removed="route t:=timers.t`)
+
+			w.natsURL, w.stream = right.URL(), right.ReadStream("TTLBRIDGE")
+			w.startBridge(settings...)
+			w.bridge.WaitLog(heldBack)
+			w.bridge.WaitLog(movedNATS)
+			w.wantOnce("t:a")
+			assert.Zero(t, wrong.ReadStream("TTLBRIDGE").Info().State.Msgs)
+		})
+	}
+}
+
+func TestABareStrayOnAnotherNATSNeverBecomesTheBridge(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.putJob("tick", `"every":"1s"`)
+	w.bridge.Stop()
+	stray := w.startAnother("TTLBRIDGE_NATS_URL="+testkit.StartNATS(t).URL(), "TTLBRIDGE_ROUTES=")
+	stray.WaitLog(`lacks="route t:=timers.t`)
+	w.letPass(17 * time.Second)
+	assert.Zero(t, stray.LogCount(movedNATS))
+	assert.Zero(t, stray.Metric("ttlbridge_firings_total"))
+	w.diagnose(0).want("instances", doctor.Warning, "the writer", "another NATS")
+}
+
+func TestANATSWithoutItsStreamIsStillTheBridges(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	deleteStream := func() {
+		require.NoError(t, w.nats.JetStream().DeleteStream(t.Context(), "TTLBRIDGE"))
+		w.stream = w.nats.ReadStream("TTLBRIDGE")
+	}
+	deleteStream()
+	w.fence()
+	standby := w.startAnother("TTLBRIDGE_NATS_URL=nats://" + testkit.StartProxy(t, w.nats.Addr).Addr)
+	testkit.Eventually(t, func() bool { return w.status().Standby }, "a standby")
+	assert.Zero(t, w.bridge.LogCount("another NATS"))
+
+	standby.Stop()
+	w.bridge.Stop()
+	deleteStream()
+	w.startBridge("TTLBRIDGE_ROUTES=t:=timers.t")
+	w.fence()
+	assert.Zero(t, w.bridge.LogCount(heldBack))
+}
+
+func TestAStrayOffTheBridgesNATSIsOverruledEvenByAYoungerInstance(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.startAnother("TTLBRIDGE_NATS_URL="+testkit.StartNATS(t).URL(), "TTLBRIDGE_ROUTES=t:=stray.t")
+	w.launch("TTLBRIDGE_NATS_URL=nats://"+testkit.FreeAddr(t), "TTLBRIDGE_ROUTES=u:=stray.u")
+	w.bridge.WaitMetric(3, "ttlbridge_instances")
+	old := w.bridge
+	w.startBridge()
+	old.Stop()
+	w.bridge.WaitLog("holding the lease")
+	for key, subject := range map[string]string{"t:a": "timers.t", "u:a": "timers.u"} {
+		w.record(key, "v")
+		assert.Equal(t, subject, w.fire(key).Subject)
+	}
+}
+
+func TestAnInstanceThatWasTakenForGoneReturnsAsTheYoungest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "TTLBRIDGE_ROUTES=t:=stray.t")
+	stray := w.bridge
+	w.startBridge()
+	stray.Freeze()
+	w.bridge.WaitLog(`removed="route t:=stray.t"`)
+	stray.Thaw()
+	stray.WaitLog("joins anew")
+	w.bridge.WaitLog(`overruled="route t:=stray.t"`)
+	w.record("t:a", "v")
+	assert.Equal(t, "timers.t", w.fire("t:a").Subject)
+}
+
+func TestAKilledStrayDoesNotKeepANewInstanceUnready(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.startAnother("TTLBRIDGE_ROUTES=x:=stray.x").Kill()
+	w.startAnother()
+	assert.Zero(t, w.bridge.LogCount(`removed="route x:`), "it was ready while the stray still counted")
+}
+
+func TestARunTimeScheduleOutlastsOneOfTheEnvironment(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.putJob("job", `"every":"1h","payload":"run-time"`)
+	w.viewJob("POST", "job/pause", "")
+	before := w.viewJob("GET", "job", "")
+	old := w.bridge
+	w.startBridge(jobsInEnv(jobSpec("job", `"every":"2h"`)))
+	old.WaitLog("a run-time schedule stays")
+	assert.Equal(t, before.Schedule, w.viewJob("GET", "job", "").Schedule)
+
+	old.Stop()
+	w.bridge.WaitLog("replaces a run-time one")
+	testkit.Eventually(t, func() bool { return w.viewJob("GET", "job", "").Source == "env" }, "the takeover")
+	w.viewJob("POST", "job/resume", "")
+
+	w.bridge.Stop()
+	w.startBridge()
+	after := w.viewJob("GET", "job", "")
+	assert.Equal(t, before.Schedule, after.Schedule)
+	assert.Equal(t, "api", after.Source)
+	assert.True(t, after.Paused)
 }

@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ttlbridge/ttlbridge/admin"
 	"github.com/ttlbridge/ttlbridge/internal/testkit"
 )
 
@@ -30,6 +32,17 @@ func TestFireRefusesUnlessAnInstanceListens(t *testing.T) {
 	testkit.StartBridge(t, w.redisURL+"/1", w.natsURL, routes).WaitReady() // channels span databases
 	w.failsWith(1, "no bridge is listening", "timer", "fire", "t:1")
 	w.failsWith(2, "no such timer", "timer", "fire", "t:2")
+	assert.Greater(t, w.redis.Do("TTL", "t:1"), int64(hour/2))
+}
+
+func TestAPIRefusesToFireWhileNoInstanceListens(t *testing.T) {
+	t.Parallel()
+	w := newServers(t, "--rename-command", "CONFIG", "")
+	w.redis.Do("SET", "t:1", "x", "EX", hour)
+	w.bridge = w.launch()
+	w.bridge.WaitLog(settingsChanged)
+	body, _ := w.ask(http.StatusServiceUnavailable, "POST /api/timer/fire?key=t:1", "")
+	assert.Contains(t, body, "no bridge is listening")
 	assert.Greater(t, w.redis.Do("TTL", "t:1"), int64(hour/2))
 }
 
@@ -58,6 +71,9 @@ func TestCancelAndSetStickWhileNobodyListens(t *testing.T) {
 	w.stillBefore(due)
 	assert.NotContains(t, stdout, "fires")
 	assert.Contains(t, stderr, "fires only if one starts before its deadline")
+
+	w.wantState("t:cancelled", admin.StateUnknown, "cancelled")
+	assert.NotContains(t, w.listedKeys(), "t:cancelled")
 
 	w.redis.WaitPast(due)
 	testkit.Eventually(t, func() bool { return w.client.Exists(t.Context(), "t:kept", "t:replaced").Val() == 0 }, "the keys to expire unheard")

@@ -27,9 +27,13 @@ elseif leased > latest then
   redis.call('HSET', state, 'lease_until', latest)
 end
 
+-- An instance that has been removed as gone must not get its seniority back. It finds its id here, and takes another.
+local removed = redis.call('HGET', state, 'removed') or ''
+local removedLength = 300
+
 if action == 'leave' then
   redis.call('HDEL', state, 'instance:' .. id)
-elseif record ~= '' then
+elseif record ~= '' and not removed:find(' ' .. id .. ' ', 1, true) then
   redis.call('HSET', state, 'instance:' .. id, latest .. ' ' .. record)
 end
 if encoded ~= '' then
@@ -55,6 +59,8 @@ for i = 1, #fields, 2 do
     end
     if gone[field] and tonumber(deadline) < ms then
       redis.call('HDEL', state, field)
+      removed = (removed .. ' ' .. field:match(':(.*)') .. ' '):sub(-removedLength)
+      redis.call('HSET', state, 'removed', removed)
     else
       used[rest:match('"settings":"(%x+)"') or ''] = true
       give(field, value)
@@ -62,7 +68,7 @@ for i = 1, #fields, 2 do
   elseif field:find('^stored:') then
     table.insert(storedSettings, field:match(':(.*)'))
   elseif field ~= 'routes' then
-    if field == 'settings' then used[value] = true end
+    if field == 'settings' or field == 'nats_settings' then used[value] = true end
     give(field, value)
   end
 end

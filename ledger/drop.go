@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"slices"
 )
 
 //go:embed drop.lua
@@ -36,18 +35,27 @@ func (l *Ledger) Drop(ctx context.Context, settings string, chosen func(key stri
 	return dropped, nil
 }
 
+// DropTimer is Drop for one key. It reports whether that had a record, which has not changed meanwhile.
+func (l *Ledger) DropTimer(ctx context.Context, settings, key string) (bool, error) {
+	n, err := l.drop(ctx, settings, []string{key})
+	if err != nil {
+		return false, fmt.Errorf("drop the timer: %w", refusal(err))
+	}
+	return n > 0, nil
+}
+
 // eachMember calls do with the chosen members of a sorted set. It collects full batches, as each costs the writer a reload.
 func (l *Ledger) eachMember(ctx context.Context, set table, chosen func(string) bool, do func(members []string) error) error {
 	var batch []string
 	for cursor, more := uint64(0), true; more; {
-		pairs, next, err := l.servers.Client().ZScan(ctx, l.keys[set], cursor, "", dropBatch).Result()
+		keys, next, err := l.walk(ctx, set, cursor, dropBatch)
 		if err != nil {
 			return err
 		}
 		cursor, more = next, next != 0
-		for pair := range slices.Chunk(pairs, 2) {
-			if chosen(pair[0]) {
-				batch = append(batch, pair[0])
+		for _, key := range keys {
+			if chosen(key) {
+				batch = append(batch, key)
 			}
 		}
 		if len(batch) == 0 || len(batch) < dropBatch && more {

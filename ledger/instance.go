@@ -18,6 +18,9 @@ type Instance struct {
 	Publishes bool `json:"publishes"`         // it reaches NATS
 	Refused   bool `json:"refused,omitempty"` // Redis or NATS has lately denied it something that a writer needs
 
+	Unreached bool `json:"unreached,omitempty"` // its NATS has never answered
+	Heir      bool `json:"heir,omitempty"`      // its NATS may become the bridge's once no instance uses that
+
 	Follows string `json:"follows,omitempty"`  // the fingerprint of the settings in force, once it listens for them
 	InForce bool   `json:"in_force,omitempty"` // those have all of its own, unchanged
 }
@@ -36,6 +39,9 @@ type NATS struct {
 
 // Legacy reports whether the instance is of a release that stores only the fingerprint of its settings, and serves no others.
 func (i Instance) Legacy() bool { return i.Stream == "" }
+
+// Uses reports whether the instance publishes to this NATS, as far as is known.
+func (i Instance) Uses(nats NATS) bool { return i.Legacy() || nats == NATS{} || i.NATS == nats }
 
 // CanSucceed reports whether the instance could carry on the work of writer.
 func (i Instance) CanSucceed(writer Instance) bool {

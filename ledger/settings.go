@@ -29,12 +29,16 @@ func (l *Ledger) Settings(ctx context.Context, id string) (*settings.Set, error)
 	return set, nil
 }
 
-// Enforce records the settings in force, and the NATS that firings go to.
-func (t *Term) Enforce(ctx context.Context, set *settings.Set, nats NATS) error {
+// Enforce records the settings in force, the NATS that firings go to, and the settings of the instances on that NATS.
+func (t *Term) Enforce(ctx context.Context, set *settings.Set, nats NATS, natsSettings *settings.Set) error {
 	routes, _ := json.Marshal(set.Routes.All())
 	destination, _ := json.Marshal(nats)
 	var c Change
 	c.add("HSET", settingsTable, set.ID, set.Encode())
 	c.add("HSET", stateTable, "settings", set.ID, storedPrefix+set.ID, 1, "routes", routes, "nats", destination)
+	if natsSettings != nil {
+		c.add("HSET", settingsTable, natsSettings.ID, natsSettings.Encode())
+		c.add("HSET", stateTable, "nats_settings", natsSettings.ID, storedPrefix+natsSettings.ID, 1)
+	}
 	return t.commit(ctx, &c, guard{})
 }

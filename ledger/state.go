@@ -35,15 +35,21 @@ type State struct {
 	Cursor    Cursor
 	Settings  string // the fingerprint of the settings in force
 	NATS      NATS   // where firings go
-	Waiting   int64  // firings in the outbox
-	Revision  int64  // of the schedules
+	// NATSSettings is the fingerprint of the settings of the instances that ran on that NATS last.
+	NATSSettings string
+	Waiting      int64 // firings in the outbox
+	Revision     int64 // of the schedules
 
-	routes string
-	stored []string // fingerprints
+	routes  string
+	removed string   // the ids of the last instances that were removed as gone, each between spaces
+	stored  []string // fingerprints
 }
 
 // Stores reports whether the settings with this fingerprint are stored.
 func (s State) Stores(id string) bool { return slices.Contains(s.stored, id) }
+
+// Removed reports whether the record of the instance with this id has lately been removed as gone. It cannot be stored again.
+func (s State) Removed(id string) bool { return strings.Contains(s.removed, " "+id+" ") }
 
 // NextJoined returns the Joined of an instance that starts now.
 func (s State) NextJoined() int64 {
@@ -138,7 +144,7 @@ func parseState(fields map[string]string, now int64) (State, error) {
 		return State{}, ErrFormat
 	}
 	s := State{Now: now, ID: fields["id"], Lease: fields["lease"], Settings: fields["settings"], Waiting: number(fields["waiting"]), routes: fields["routes"]}
-	s.Revision = number(fields["revision"])
+	s.Revision, s.NATSSettings, s.removed = number(fields["revision"]), fields["nats_settings"], fields["removed"]
 	if number(fields["lease_until"]) >= now {
 		s.Writer = fields["writer"]
 	}

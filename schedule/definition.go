@@ -32,6 +32,8 @@ type definition struct {
 	Resumed int64   `json:"resumed,omitempty"`
 	Manual  []int64 `json:"manual,omitempty"` // when runs were asked for, ascending
 	Rewound rewound `json:"rewound,omitzero"`
+	// Replaced is the run-time schedule whose name this one of the environment has taken. It returns when this one goes.
+	Replaced *definition `json:"replaced,omitempty"`
 }
 
 func (d definition) encode() string {

@@ -3,6 +3,7 @@ package schedule
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/ttlbridge/ttlbridge/config"
@@ -31,10 +32,17 @@ func (s *Scheduler) adoptEnv(ctx context.Context) error {
 		return err
 	}
 	wanted := map[string]bool{}
+	s.standing = nil
 	for _, spec := range s.Env {
 		wanted[spec.Name] = true
 		old := s.agenda.byName[spec.Name]
 		if old != nil && old.Source == SourceEnv && old.Spec == spec {
+			continue
+		}
+		replaces := old != nil && old.Source != SourceEnv
+		if _, junior := slices.BinarySearch(s.Junior, spec.Name); junior && replaces {
+			s.Log.Warn("a run-time schedule stays while an older instance lacks the one of that name in TTLBRIDGE_SCHEDULES", "schedule", spec.Name)
+			s.standing = append(s.standing, spec.Name)
 			continue
 		}
 		timing, err := spec.Check()
@@ -53,19 +61,50 @@ func (s *Scheduler) adoptEnv(ctx context.Context) error {
 		if returns {
 			e.resumeAfterAbsence(now)
 			change.SetProgress(spec.Name, e.progress.encode())
+		}
+		if replaces {
+			s.Log.Warn("a schedule in TTLBRIDGE_SCHEDULES replaces a run-time one, which returns when no instance has it", "schedule", spec.Name)
+			e.Replaced = new(old.definition)
+		}
+		if before := remembered[spec.Name]; before != nil {
+			e.Paused = e.Paused || before.Paused
 			change.ForgetRetired(spec.Name)
 		}
 		change.Define(spec.Name, e.definition.encode())
 		s.put(spec.Name, e)
 	}
 	for name, e := range s.agenda.byName {
-		if e.Source == SourceEnv && !wanted[name] {
-			change.Retire(name, e.retire(now))
-			change.Define(name, "")
-			s.put(name, nil)
+		if e.Source != SourceEnv || wanted[name] {
+			continue
 		}
+		change.Retire(name, e.retire(now))
+		restored := e.restore(now)
+		if restored == nil {
+			change.Define(name, "")
+		} else {
+			s.Log.Warn("a run-time schedule is back, as no instance has the one that replaced it", "schedule", name)
+			change.Define(name, restored.definition.encode())
+			change.SetProgress(name, restored.progress.encode())
+		}
+		s.put(name, restored)
 	}
 	return s.commit(ctx, &change)
+}
+
+// restore returns the run-time schedule that e has replaced, with its own rhythm and pause, or nil.
+func (e *entry) restore(now int64) *entry {
+	if e.Replaced == nil {
+		return nil
+	}
+	timing, err := e.Replaced.Spec.Check()
+	if err != nil {
+		return nil
+	}
+	restored := redefine(e, e.Replaced.Spec, timing, SourceAPI, now)
+	restored.Since, restored.Replaced = e.Replaced.Since, nil
+	restored.pause(e.Replaced.Paused, now)
+	restored.resumeAfterAbsence(now)
+	return restored
 }
 
 // remembered returns the retired schedules that may still return, and adds the removal of the others to change.
@@ -85,7 +124,7 @@ func (s *Scheduler) remembered(ctx context.Context, now int64, change *ledger.Ch
 // retire returns what is remembered of a schedule. Its payload comes back with it.
 func (e *entry) retire(now int64) []byte {
 	r := retired{At: now, Definition: e.definition, Progress: e.progress.encode()}
-	r.Definition.Spec.Payload = ""
+	r.Definition.Spec.Payload, r.Definition.Replaced = "", nil
 	encoded, _ := json.Marshal(r)
 	return encoded
 }

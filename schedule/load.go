@@ -24,9 +24,12 @@ func (s *Scheduler) refresh(ctx context.Context) error {
 		return err
 	}
 	s.revision.Store(revision)
-	if s.doubted = nil; s.loaded {
+	s.doubted = nil
+	vacated := slices.ContainsFunc(s.standing, func(name string) bool { return s.agenda.byName[name] == nil })
+	if s.loaded && !vacated {
 		return nil
 	}
+	s.loaded = false
 	if err := s.adoptEnv(ctx); err != nil {
 		return err
 	}

@@ -37,10 +37,11 @@ const (
 type Scheduler struct {
 	Term    *ledger.Term
 	Env     []config.Schedule
-	Started int64 // when this instance started; earlier runs are missed ones
+	Junior  []string // those of Env, in order, that do not replace a run-time schedule, as an older instance lacks them
+	Started int64    // when this instance started; earlier runs are missed ones
 	Streams *dispatch.Streams
-	// InForce is called once Env is stored, and again until it succeeds.
-	InForce   func(context.Context) error
+	// InForce is called once Env is stored.
+	InForce   func()
 	Committed func(*ledger.Change)
 	Metrics   *metrics.Metrics
 	Log       *slog.Logger
@@ -50,6 +51,7 @@ type Scheduler struct {
 	loaded   bool
 	revision atomic.Int64 // that memory reflects
 	stale    atomic.Bool
+	standing []string // the run-time schedules that keep one of Env out
 	doubted  []string // changed in memory, and not committed
 
 	reports  *reports // nil until there is a schedule
@@ -86,8 +88,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 			err = s.refresh(ctx)
 		}
 		if err == nil && !inForce {
-			err = s.InForce(ctx)
-			inForce = err == nil
+			s.InForce()
+			inForce = true
 		}
 		if err == nil && s.reports == nil && len(s.agenda.order) > 0 {
 			s.reports = &reports{

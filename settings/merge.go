@@ -94,3 +94,19 @@ func inOrder[T any](byName map[string]T) (values []T) {
 	}
 	return values
 }
+
+// Covers reports whether the set has every route and queue of other unchanged, and a schedule of each name.
+func (s *Set) Covers(other *Set) bool {
+	return len(other.WithoutSchedules().Lacking(s)) == 0 && len(other.SchedulesNotIn(s)) == 0
+}
+
+// SchedulesNotIn returns, in order, the names of the set's schedules that other lacks.
+func (s *Set) SchedulesNotIn(other *Set) (names []string) {
+	theirs := other.schedulesByName()
+	for _, schedule := range s.Schedules {
+		if _, found := theirs[schedule.Name]; !found {
+			names = append(names, schedule.Name)
+		}
+	}
+	return names
+}

@@ -60,6 +60,12 @@ func Decode(encoded []byte) (*Set, error) {
 	return New(config.NewRoutes(s.Routes...), s.Queues, s.Schedules), nil
 }
 
+// Empty reports whether the set has no route, queue or schedule.
+func (s *Set) Empty() bool { return s.Routes.Len()+len(s.Queues)+len(s.Schedules) == 0 }
+
+// WithoutSchedules returns the set's routes and queues.
+func (s *Set) WithoutSchedules() *Set { return New(s.Routes, s.Queues, nil) }
+
 // SubjectsIn returns those of the set's subjects that other has too.
 func (s *Set) SubjectsIn(other *Set) []string {
 	theirs := other.subjects()

@@ -16,12 +16,13 @@ const STATES = {
   waiting: ["Waiting for NATS", "warn"],
   fired: ["Fired", "good"],
   "no-ttl": ["No TTL", "warn"],
+  kept: ["Kept without a route", "warn"],
   "no-route": ["No route", "warn"],
   unknown: ["Not found", ""],
 };
 
 /** @param {Story} story */
-const hasDeadline = (story) => story.state === "pending" || story.state === "unrecorded";
+const hasDeadline = (story) => ["pending", "unrecorded", "kept"].includes(story.state);
 
 /** Shows the story of a key as it was typed. @param {string} text */
 export function lookUp(text) {

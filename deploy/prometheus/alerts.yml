@@ -22,12 +22,12 @@ groups:
           description: Ask an instance's /readyz for the reason, or run ttlbridge doctor.
 
       - alert: TtlbridgeNoStandby
-        expr: max by (job) (ttlbridge_instances) < 2
+        expr: max by (job) (ttlbridge_standby) == 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} has no standby, so a crash or deploy would be a gap."
-          description: Run a second instance with the same TTLBRIDGE_NAME.
+          description: Run a second instance with the same TTLBRIDGE_NAME, settings and NATS.
 
       - alert: TtlbridgeBacklog
         expr: max by (job) (ttlbridge_outbox_oldest_age_seconds) > 60

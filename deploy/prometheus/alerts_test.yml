@@ -8,7 +8,7 @@ tests:
     input_series:
       - {series: 'ttlbridge_lease_held{job="shop", instance="a"}', values: 1x9 0x30}
       - {series: 'ttlbridge_lease_held{job="shop", instance="b"}', values: 0x10 1x29}
-      - {series: 'ttlbridge_instances{job="shop", instance="a"}', values: 2x8 1x2 2x28}
+      - {series: 'ttlbridge_standby{job="shop", instance="a"}', values: 1x8 0x2 1x28}
       - {series: 'ttlbridge_outbox_oldest_age_seconds{job="shop", instance="a"}', values: 0x40}
       - {series: 'ttlbridge_gaps_total{job="shop", instance="a"}', values: 0x40}
       - {series: 'ttlbridge_evicted_unread_total{job="shop", instance="a"}', values: 0x40}
@@ -66,7 +66,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'ttlbridge_lease_held{job="shop", instance="a"}', values: 1x40}
-      - {series: 'ttlbridge_instances{job="shop", instance="a"}', values: 1x40}
+      - {series: 'ttlbridge_standby{job="shop", instance="a"}', values: 0x40}
     promql_expr_test:
       - expr: *firing
         eval_time: 14m
