@@ -133,7 +133,7 @@ func (e *exam) checkStandby() {
 	case running == 1:
 		e.add("standby", Warning, "in production, run a second instance with the same settings and its own TTLBRIDGE_HTTP_ADDR", "there is no standby, %s", effect)
 	default:
-		e.add("standby", Warning, "if this lasts, see the other instances' logs and /readyz: a standby must hear Redis, reach the same NATS, and have the writer's routes, queues and schedules",
+		e.add("standby", Warning, "if this lasts, see the other instances' logs and /readyz: a standby must hear Redis and reach NATS, and have the writer's NATS, routes, queues and schedules",
 			"%d instances run, but no standby can take over now, %s", running, effect)
 	}
 }
