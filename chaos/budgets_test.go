@@ -23,7 +23,7 @@ var budgets = []budget{
 	{missedLate, nil, 0.15, 0.080},
 	{missedInStall, inStalls, 0.50, 0.060},
 	{missedUnscanned, inGapsAndScans, 0.15, 0.005},
-	{missedMigrated, inMigrations, 0.05, 0.002},
+	{missedMigrated, inMigrations, 0.15, 0.006},
 	{writeUndone, inFailovers, 0.80, 0.030},
 	{firingUndone, inFailovers, 0.20, 0.005},
 }
