@@ -1,6 +1,7 @@
 package backstop
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -43,14 +44,16 @@ type Agenda struct {
 }
 
 // NewAgenda reads the agenda, with up to limit keys of each kind. publishing says whether messages are going out.
-func NewAgenda(ctx context.Context, l *ledger.Ledger, limit int, publishing func() bool) (*Agenda, error) {
+// committedAt is the time of the last commit, or 0 if that is not known.
+func NewAgenda(ctx context.Context, l *ledger.Ledger, limit int, committedAt int64, publishing func() bool) (*Agenda, error) {
 	memo, err := l.Memo(ctx)
 	if err != nil {
 		return nil, err
 	}
 	a := &Agenda{ledger: l, limit: limit, publishing: publishing, Memo: memo}
 	if memo.AnySpent() {
-		a.phase, a.burstEnd = sweeping, l.Clock().Now()-1
+		// What has come due since must not wait behind the sweep.
+		a.phase, a.burstEnd = sweeping, min(cmp.Or(committedAt, ledger.FarFuture), l.Clock().Now()-1)
 	}
 	return a, a.Refresh(ctx)
 }

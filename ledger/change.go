@@ -61,6 +61,7 @@ func (t *Term) Advance(ctx context.Context, c *Change, cursor *Cursor) error {
 		c.add("RPUSH", spentTable, c.spent)
 	}
 	cursor.Commits++
+	cursor.CommittedAt = t.Clock().Now()
 	next, _ := json.Marshal(cursor)
 	c.add("HSET", stateTable, "cursor", next)
 	if err := t.commit(ctx, c, guard{stateTable, "cursor", cursor.stored}); err != nil {

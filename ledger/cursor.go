@@ -16,7 +16,8 @@ type Cursor struct {
 	Routes   string `json:"routes"`              // a fingerprint
 	RoutedAt int64  `json:"routed_at,omitempty"` // when it last changed
 	// Commits makes every stored cursor differ from the one before.
-	Commits int64 `json:"commits"`
+	Commits     int64 `json:"commits"`
+	CommittedAt int64 `json:"committed_at,omitempty"`
 
 	stored string
 }

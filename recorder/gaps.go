@@ -42,6 +42,9 @@ func (r *Recorder) locate(ctx context.Context, l *look, streams []*subscriber.St
 		now: r.Term.Clock().Now(), before: math.MaxInt64, provenAt: math.MaxInt64, hearsWrites: true,
 		migrating: time.Since(r.lastAsk) < migrationMemory, routedAt: r.cursor.RoutedAt,
 	}}
+	for _, v := range l.visits { // an earlier look of the round may have committed a stream to its end, past these reads
+		v.failed = v.failed || !slices.Contains(streams, v.stream)
+	}
 	var visited []*visit
 	for _, stream := range streams {
 		v := l.visitOf(func(v *visit) bool { return v.stream == stream && !v.failed })

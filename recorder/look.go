@@ -3,6 +3,7 @@ package recorder
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -29,6 +30,10 @@ type look struct {
 	layout *topology.Layout
 	visits []*visit
 	probes map[string]*probe
+
+	overdue []string
+	hasScan bool // it reads the scan's current batch
+	ranAt   time.Time
 
 	deferred int   // reads left to a later round for their size
 	failure  error // why a key could not be read
@@ -60,10 +65,24 @@ func (l *look) owner(key string) *visit {
 }
 
 func (l *look) touch(keys []string) {
+	l.overdue = keys
 	for _, key := range keys {
 		if v := l.owner(key); v != nil && l.isTimer(key) {
 			v.touches = append(v.touches, key)
 		}
+	}
+}
+
+// readHinted reads the keys that were written last, but for those that an earlier look of the round has covered.
+func (l *look) readHinted(earlier *look) {
+	for _, v := range l.visits {
+		var after int64
+		if earlier != nil {
+			if before := earlier.visitOf(func(other *visit) bool { return other.stream == v.stream }); before != nil && before.opened != nil {
+				after = before.opened.Seq
+			}
+		}
+		l.read(v.stream.Hinted(after, max(1, l.readLimit/len(l.visits))))
 	}
 }
 
@@ -74,7 +93,7 @@ func (l *look) read(keys []string) {
 			continue
 		}
 		p := &probes[i]
-		p.key, p.retryIn, l.probes[key] = key, retryLater, p
+		p.key, p.retryIn, l.probes[key] = key, retryUnheard, p
 		if v := l.owner(key); v != nil && l.isTimer(key) {
 			v.probes = append(v.probes, p)
 		}

@@ -20,8 +20,9 @@ const (
 	// valueBudget bounds the bytes of long values that one pipeline fetches.
 	valueBudget = 4 << 20
 	// Waits before a key is read again, in ms.
-	retrySoon  = 20
-	retryLater = 500
+	retrySoon    = 20
+	retryUnheard = 100 // on a primary that is not heard, which may be back at any moment
+	retryLater   = 500
 )
 
 //go:embed read.lua

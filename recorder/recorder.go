@@ -54,6 +54,7 @@ type Recorder struct {
 	resumed     bool
 	cursor      ledger.Cursor
 	agenda      *backstop.Agenda
+	looks       []*look // of the round under way
 	batch       batch
 	scan        feed
 	unexplained bool
@@ -157,7 +158,7 @@ func (r *Recorder) resume(ctx context.Context) error {
 	}
 	r.refresher = refresher{}
 	r.scan.restart(!r.cursor.Settled)
-	r.agenda, err = backstop.NewAgenda(ctx, r.Term.Ledger, batchSize, r.Publishing)
+	r.agenda, err = backstop.NewAgenda(ctx, r.Term.Ledger, batchSize, r.cursor.CommittedAt, r.Publishing)
 	return err
 }
 

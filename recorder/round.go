@@ -10,31 +10,69 @@ import (
 // batchSize is the measure for the events, touches and reads of one commit, and so for how long it blocks Redis.
 const batchSize = 1000
 
+// While a round commits a backlog, it looks again at this interval, until it has maxLooks. Each can hold valueBudget.
+const lookInterval, maxLooks = 25 * time.Millisecond, 8
+
 // migrationMemory is how long after an ASK redirection a slot is taken to be migrating.
 const migrationMemory = 5 * time.Minute
 
 // round looks at the keys that need it, and commits that and everything heard until then.
 func (r *Recorder) round(ctx context.Context) error {
-	streams := r.streams()
-	l := r.newLook(streams)
+	l, err := r.plan(ctx)
+	if err != nil {
+		return err
+	}
+	r.runLook(ctx, l)
+	// Looks can be added while one is settled. Each has its place among the events, after the one before.
+	r.looks = []*look{l}
+	defer func() { r.looks = nil }()
+	for i := 0; i < len(r.looks); i++ {
+		if err := r.settle(ctx, r.looks[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plan chooses the keys to touch and to read.
+func (r *Recorder) plan(ctx context.Context) (*look, error) {
+	l := r.newLook(r.streams())
 	if r.mayBeStale() && len(l.visits) > 0 {
 		keys, err := r.refresher.due(ctx, r.Term.Ledger, r.agenda.Upcoming())
 		if err != nil {
-			return err
+			return nil, err
 		}
 		l.read(keys)
 	} else {
 		r.refresher = refresher{}
 	}
-	overdue := r.agenda.Overdue() // the agenda moves on, so those that cannot be touched now are parked
-	l.touch(overdue)
+	l.touch(r.agenda.Overdue()) // the agenda moves on, so those that cannot be touched now are parked
 	if len(l.visits) > 0 || r.Subscriber == nil {
-		for _, v := range l.visits {
-			l.read(v.stream.Hinted(max(1, r.readLimit/len(l.visits))))
-		}
+		l.readHinted(nil)
 		l.read(r.agenda.Unread()[:min(r.readLimit, len(r.agenda.Unread()))])
 		l.read(r.scan.take())
+		l.hasScan = true
 	}
+	return l, nil
+}
+
+// lookBetweenCommits reads the keys that have been written since the last look. Committing a burst's expiries
+// can take so long that a short timer would otherwise expire unread.
+func (r *Recorder) lookBetweenCommits(ctx context.Context) {
+	last := r.looks[len(r.looks)-1]
+	if len(r.looks) == maxLooks || time.Since(last.ranAt) < lookInterval {
+		return
+	}
+	l := r.newLook(r.streams())
+	l.readHinted(last)
+	if len(l.probes) > 0 {
+		r.runLook(ctx, l)
+		r.looks = append(r.looks, l)
+	}
+}
+
+func (r *Recorder) runLook(ctx context.Context, l *look) {
+	l.ranAt = time.Now()
 	l.run(ctx)
 	if len(l.probes) > 0 {
 		r.reads.Report(ctx, l.failure)
@@ -48,8 +86,11 @@ func (r *Recorder) round(ctx context.Context) error {
 	if l.deferred > 0 {
 		r.readLimit = min(max(8, len(l.probes)-l.deferred), batchSize)
 	}
+}
 
-	reaches, w, err := r.locate(ctx, l, streams)
+// settle commits the events up to a look's closing marks, and what it found.
+func (r *Recorder) settle(ctx context.Context, l *look) error {
+	reaches, w, err := r.locate(ctx, l, r.streams())
 	if err != nil {
 		return err
 	}
@@ -62,18 +103,21 @@ func (r *Recorder) round(ctx context.Context) error {
 			return err
 		}
 	}
-	r.batch.addLook(overdue, readings)
-	if r.scan.settled() {
+	r.batch.addLook(l.overdue, readings)
+	endsScan := l.hasScan && r.scan.settled()
+	if endsScan {
 		r.cursor.Settled, r.cursor.Adopting = true, false
 	}
 	if err := r.commit(ctx, w); err != nil {
 		return err
 	}
 
-	if r.scan.settled() {
+	if endsScan {
 		r.arrivals.keep(l.layout.Primaries)
 	}
-	r.scan.committed()
+	if l.hasScan {
+		r.scan.committed()
+	}
 	for _, reach := range reaches {
 		if reach.ended {
 			r.Subscriber.Forget(reach.stream)
@@ -109,6 +153,7 @@ func (r *Recorder) apply(ctx context.Context, reach reach, w *world) error {
 				return err
 			}
 			stream.Seek(r.cursor.Positions[id]) // frees the events
+			r.lookBetweenCommits(ctx)
 		}
 		r.batch.addEvents(passage{stream.Node, events, stream.Vouched(), stream.Demoted(), reach.gap})
 		last := &events[len(events)-1]

@@ -54,16 +54,6 @@ func (b *buffer) between(after, until int64) []Event {
 	return events[:n:n]
 }
 
-// newest returns up to n of the last events. n must not exceed packSize.
-func (b *buffer) newest(n int) []Event {
-	events := b.latest
-	if len(events) < n && len(b.packs) > 0 {
-		older := b.packs[len(b.packs)-1].unpack()
-		events = append(older[count(older, b.floor):], events...)
-	}
-	return events[max(0, len(events)-n):]
-}
-
 func (b *buffer) forget(seq int64) {
 	b.floor = max(b.floor, seq)
 	for len(b.packs) > 0 && b.packs[0].last <= seq {

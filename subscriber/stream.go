@@ -35,6 +35,7 @@ type Stream struct {
 	seq        int64 // notifications heard so far
 	vouched    int64
 	buffer     buffer
+	hints      latestHints
 	marks      []heardMark
 	markCount  int64
 	awaited    map[string]chan int64
@@ -104,16 +105,12 @@ func (s *Stream) Events(after, until int64) iter.Seq[[]Event] {
 	}
 }
 
-// Hinted returns the keys of the hints among the latest events, looking at no more than limit.
-func (s *Stream) Hinted(limit int) (keys []string) {
+// Hinted returns the keys of the latest hints that are not committed and have a Seq above after, at most limit.
+// The expiries of a burst do not crowd them out.
+func (s *Stream) Hinted(after int64, limit int) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, event := range s.buffer.newest(limit) {
-		if event.Kind != Expired {
-			keys = append(keys, event.Key)
-		}
-	}
-	return keys
+	return s.hints.keys(max(after, s.buffer.floor), limit)
 }
 
 func (s *Stream) subscribe(ctx context.Context) (*wire, error) {
@@ -157,6 +154,7 @@ func (s *Stream) truncate(room int) int {
 	defer s.mu.Unlock()
 	if s.buffer.size > room {
 		s.buffer.truncate(room)
+		s.hints = latestHints{}
 		s.truncated = true
 		s.trace.holdsCursor.Store(false)
 	}
@@ -204,6 +202,9 @@ func (s *Stream) heardEvent(key string, kind Kind, now int64) {
 	}
 	event := Event{Key: strings.Clone(key), Kind: kind, At: now, Seq: s.seq}
 	s.buffer.add(event)
+	if kind != Expired {
+		s.hints.add(event)
+	}
 	if s.tail != nil {
 		s.tail.add(event)
 	}
