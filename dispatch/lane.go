@@ -20,7 +20,7 @@ const (
 	parcelFirings, parcelBytes          = 1200, 512 << 10
 
 	minPause = 50 * time.Millisecond
-	maxPause = 2 * time.Second
+	maxPause = time.Second
 )
 
 // lane publishes the firings of one subject, oldest first. While it is failing it sends one message

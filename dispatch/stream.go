@@ -20,6 +20,8 @@ import (
 // codeNotClustered is JetStream's answer to a replicated stream on a single server.
 const codeNotClustered jetstream.ErrorCode = 10074
 
+const firstListWait, syncTimeout = time.Second, 2 * ackTimeout
+
 // ErrUnsupported marks a NATS server that waiting will not make usable.
 var ErrUnsupported = errors.New("ttlbridge needs NATS 2.10 or later with JetStream (nats-server -js)")
 
@@ -29,9 +31,10 @@ type Streams struct {
 	cfg config.Stream
 	log *slog.Logger
 
-	syncing  chan struct{} // held during a sync, and guards the next two
+	syncing  chan struct{} // held during a sync, and guards the next three
 	syncedAt time.Time     // when the last sync started
 	syncErr  error
+	listWait time.Duration // how long the last listing was awaited in vain; else 0
 
 	mu        sync.Mutex
 	stored    map[string]bool         // every subject ever asked for, and whether a stream is known to store it
@@ -49,6 +52,13 @@ func NewStreams(conn *nats.Conn, cfg config.Stream, log *slog.Logger) *Streams {
 		if !s.hear(err) {
 			onError(conn, sub, err)
 		}
+	})
+	onDisconnect := conn.DisconnectErrHandler()
+	conn.SetDisconnectErrHandler(func(conn *nats.Conn, err error) {
+		s.mu.Lock()
+		s.abort(ErrAway) // the answer to a request on the old connection will never come
+		s.mu.Unlock()
+		onDisconnect(conn, err)
 	})
 	return s
 }
@@ -120,7 +130,7 @@ func (s *Streams) note(subjects []string, stored bool) {
 }
 
 func (s *Streams) sync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*ackTimeout)
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -131,9 +141,9 @@ func (s *Streams) sync(ctx context.Context) error {
 	}
 	s.mu.Unlock()
 
-	catalog, err := ReadCatalog(ctx, s.js)
+	catalog, err := s.list(ctx)
 	if err != nil {
-		return orDenial(ctx, err)
+		return orCause(ctx, err)
 	}
 	var found, missing []string
 	for _, subject := range wanted {
@@ -154,15 +164,29 @@ func (s *Streams) sync(ctx context.Context) error {
 		err = s.Create(ctx, jetstream.StreamConfig{Name: s.cfg.Name, Subjects: missing, MaxAge: s.cfg.MaxAge})
 	}
 	if err != nil {
-		return fmt.Errorf("add %s to stream %s: %w", missing[0], s.cfg.Name, orDenial(ctx, err))
+		return fmt.Errorf("add %s to stream %s: %w", missing[0], s.cfg.Name, orCause(ctx, err))
 	}
 	s.note(missing, true)
 	return nil
 }
 
-// orDenial returns the missing permission that has ended ctx, or else err.
-func orDenial(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); errors.Is(cause, nats.ErrPermissionViolation) {
+// list reads the catalog. A cluster that is electing a leader drops requests, so the first wait is short.
+// It doubles while no answer comes, as a listing can also be slow.
+func (s *Streams) list(ctx context.Context) (*Catalog, error) {
+	wait := min(max(firstListWait, 2*s.listWait), syncTimeout)
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	catalog, err := ReadCatalog(ctx, s.js)
+	s.listWait = 0
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.listWait = wait
+	}
+	return catalog, err
+}
+
+// orCause returns the missing permission or the lost connection that has ended ctx, or else err.
+func orCause(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); errors.Is(cause, nats.ErrPermissionViolation) || errors.Is(cause, ErrAway) {
 		return cause
 	}
 	return err

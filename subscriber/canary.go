@@ -77,7 +77,7 @@ func (s *Stream) check(ctx context.Context) error {
 	s.health.ProvenAt, s.health.HearsWrites = now.ProvenAt, now.HearsWrites
 	s.trace.heardWrites.Store(now.HearsWrites)
 	if first {
-		s.health.Since = s.Node.Clock.Now()
+		s.health.Since = s.Node.Clock.At(now.ProvenAt) + 1
 	}
 	return nil
 }
